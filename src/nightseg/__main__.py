@@ -1,0 +1,3 @@
+from nightseg.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The command line: parse, call one public function, print."""
+
+import logging
+import os
+import sys
+
+from nightseg.cli.commands import app
+from nightseg.errors import NightsegError, UsageError
+
+
+def main() -> None:
+    handler = logging.StreamHandler(_Stderr())
+    logging.getLogger("nightseg").handlers = [handler]
+    logging.getLogger("nightseg").setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logging.getLogger("nightseg").propagate = False
+    try:
+        app(prog_name="nightseg")
+    except Exception as error:
+        if os.environ.get("NIGHTSEG_DEBUG"):
+            raise
+        print(f"nightseg: {_explain(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except SystemExit as stop:
+        if stop.code != 130:  # Typer's status after Ctrl-C
+            raise
+        print("nightseg: Stopped. Files that were finished are kept.", file=sys.stderr)
+        sys.exit(1)
+
+
+class _Stderr:
+    """Looks the stream up at each write, since a progress bar swaps it to keep its own line."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, NightsegError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Files that were finished are kept."
+    if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
+        return "Out of memory. In training, lower batch, crop or size with --set."
+    return f"Unexpected {type(error).__name__}: {error}. Set NIGHTSEG_DEBUG=1 for a traceback, and please report it."

@@ -1,0 +1,223 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import nightseg
+from nightseg.cli import options as o
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(nightseg.__version__)
+        raise Exit
+
+
+@app.callback()
+def _(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Segment street scenes at night with models trained only on daytime labels."""
+
+
+@app.command()
+def segment(
+    inputs: o.Inputs,
+    model: Annotated[str, Option(metavar="M", help=o.MODEL_HELP)] = "default",
+    out: o.Out = Path("out"),
+    overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
+    confidence: Annotated[bool, Option("--confidence", help="Also write 16-bit confidence maps.")] = False,
+    masks: Annotated[bool, Option("--masks", help="Also write a mask for each frame of a video.")] = False,
+    format: Annotated[str, Option(help="indices, cityscapes, dark-zurich or acdc.")] = "indices",
+    device: o.Device = None,
+    encoders: o.Encoders = None,
+) -> None:
+    """Write masks and overlays for pictures, folders and videos."""
+    count = nightseg.segment(
+        inputs, model, out, overlays=overlays, confidence=confidence, video_masks=masks, format=format, device=device
+    )
+    print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
+
+
+def _run_options(given: dict[str, Any]) -> Any:
+    return {
+        name: given[name]
+        for name in ("val", "recipe", "settings", "minutes", "steps", "seed", "resume", "device", "devices")
+    }
+
+
+def _announce(out: Path) -> None:
+    from nightseg.inference import ranks
+
+    if ranks.position()[0] == 0:
+        print(f"The model is in {out}, and its report is {out / 'report.html'}")
+
+
+@app.command()
+def train(
+    data: o.Data,
+    out: o.RunOut,
+    val: o.Val = None,
+    recipe: o.Recipe = None,
+    settings: o.Settings = None,
+    init: Annotated[str | None, Option(metavar="M", help="A model to fine-tune.")] = None,
+    target: o.Target = None,
+    minutes: o.Minutes = None,
+    steps: o.Steps = None,
+    seed: o.Seed = None,
+    resume: o.Resume = False,
+    device: o.Device = None,
+    devices: o.Devices = 1,
+    encoders: o.Encoders = None,
+) -> None:
+    """Train a night model from day labels."""
+    nightseg.train(data, out, init=init, target=target, **_run_options(locals()))
+    _announce(out)
+
+
+@app.command()
+def adapt(
+    model: Annotated[str, Argument(metavar="MODEL", help="The model to adapt, or a recipe to start from.")],
+    data: o.Data,
+    target: Annotated[Path, Option(metavar="FOLDER|VIDEO", help="Unlabelled night footage.")],
+    out: o.RunOut,
+    method: Annotated[str | None, Option(help="self-train (the default), adversarial or statistics.")] = None,
+    val: o.Val = None,
+    recipe: o.Recipe = None,
+    settings: o.Settings = None,
+    minutes: o.Minutes = None,
+    steps: o.Steps = None,
+    seed: o.Seed = None,
+    resume: o.Resume = False,
+    device: o.Device = None,
+    devices: o.Devices = 1,
+    encoders: o.Encoders = None,
+) -> None:
+    """Adapt a model to your unlabelled night footage."""
+    nightseg.adapt(model, data, target, out, method=method, **_run_options(locals()))
+    _announce(out)
+
+
+@app.command()
+def distil(
+    teacher: Annotated[str, Argument(metavar="TEACHER", help="The model to learn from.")],
+    data: o.Data,
+    out: o.RunOut,
+    target: o.Target = None,
+    val: o.Val = None,
+    recipe: o.Recipe = None,
+    settings: o.Settings = None,
+    minutes: o.Minutes = None,
+    steps: o.Steps = None,
+    seed: o.Seed = None,
+    resume: o.Resume = False,
+    device: o.Device = None,
+    devices: o.Devices = 1,
+    encoders: o.Encoders = None,
+) -> None:
+    """Teach a small, fast network from a large one."""
+    nightseg.distil(teacher, data, out, target=target, **_run_options(locals()))
+    _announce(out)
+
+
+@app.command()
+def evaluate(
+    data: Annotated[list[str], Argument(metavar="DATA...", help="Labelled data sets, such as a day and a night one.")],
+    models: o.Models = None,
+    predictions: Annotated[Path | None, Option(metavar="DIR", help="Score this folder of masks.")] = None,
+    class_map: o.ClassMap = None,
+    json: o.Json = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")] = None,
+    device: o.Device = None,
+    encoders: o.Encoders = None,
+) -> None:
+    """Score models class by class, day beside night."""
+    from nightseg.cli.printing import print_scores
+
+    print_scores(
+        nightseg.evaluate(
+            data, models or [], predictions=predictions, class_map=class_map, json=json, report=report, device=device
+        )
+    )
+
+
+@app.command()
+def stress(
+    data: o.Data,
+    models: o.Models = None,
+    frames: Annotated[int, Option(min=1, help="How many frames to use.")] = 12,
+    class_map: o.ClassMap = None,
+    json: o.Json = None,
+    report: Annotated[Path, Option(metavar="FILE.html", help="The page of plots.")] = Path("stress.html"),
+    device: o.Device = None,
+    encoders: o.Encoders = None,
+) -> None:
+    """Plot accuracy as the light gets worse, from day labels alone."""
+    from nightseg.cli.printing import print_stress
+
+    print_stress(
+        nightseg.stress(data, models or [], frames=frames, class_map=class_map, json=json, report=report, device=device)
+    )
+    print(f"The plots are in {report}")
+
+
+@app.command()
+def invariant(
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME",
+            help="CIConv's E, W, C, N, H or W-floor; the thesis's normalised-rgb, dichromatic, comp, hue-ratio, "
+            "c-lambda, n-lambda or dlinv; or rgb, grey or log-rgb.",
+        ),
+    ],
+    inputs: o.Inputs,
+    out: o.Out = Path("out"),
+) -> None:
+    """Write pictures of what a representation sees."""
+    count = nightseg.invariant(name, inputs, out)
+    print(f"Wrote {count} {'picture' if count == 1 else 'pictures'} to {out / name}")
+
+
+@app.command()
+def check(data: o.Data) -> None:
+    """Find the faults in a data set before training on it."""
+    from nightseg.cli.printing import print_surveys
+
+    print_surveys(nightseg.check(data))
+
+
+@app.command()
+def study(
+    name: Annotated[str, Argument(metavar="NAME", help="retrieval, robustness, dlinv, segmentation or adaptation.")],
+    out: o.Out,
+    data: Annotated[Path | None, Option(metavar="DIR", help="A folder that holds data sets by name.")] = None,
+    scale: Annotated[str, Option(help="smoke, small or paper.")] = "small",
+    device: o.Device = None,
+    encoders: o.Encoders = None,
+) -> None:
+    """Repeat one of the papers' experiments."""
+    print(f"The report is {nightseg.study(name, out, data=data, scale=scale, device=device)}")
+
+
+@app.command()
+def export(
+    model: Annotated[str, Argument(metavar="MODEL", help="A bundled name, a run folder or a model file.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    int8: Annotated[bool, Option("--int8", help="Quantise, for speed on a CPU.")] = False,
+    encoders: o.Encoders = None,
+) -> None:
+    """Write one ONNX file that takes any picture and gives its mask."""
+    agreement = nightseg.export(model, out, int8=int8)
+    print(f"Wrote {out}. It agrees with PyTorch on {agreement:.2%} of the test pixels.")
+
+
+@app.command()
+def recipes() -> None:
+    """List the built-in recipes."""
+    for name, about in nightseg.recipes().items():
+        print(f"{name:22} {about}")

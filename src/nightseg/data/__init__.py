@@ -1,0 +1,1 @@
+"""Pictures, masks, video, class lists and data sets. Nothing here imports PyTorch."""

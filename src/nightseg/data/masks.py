@@ -1,0 +1,164 @@
+"""The one reader and writer of masks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+
+from nightseg.data.classes import CITYSCAPES_IDS, IGNORE, Classes, Colour
+from nightseg.data.pictures import opened
+from nightseg.errors import NightsegError
+
+_CLASSES_KEY = "nightseg-classes"
+_INVALID = 254  # what a table gives for a value it does not know; it caps a mask at 254 classes
+MAX_CLASSES = _INVALID
+_MOST_STRAY = 0.005
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the values and colours in a data set's mask files mean. It is decided once for the whole set."""
+
+    values: Mapping[int, int]
+    colours: Mapping[Colour, int] | None = None
+    # Whether palette files hold colours to look up, or class indices that merely display in colour.
+    palette_is_colour: bool = False
+
+    @classmethod
+    def of_indices(cls, count: int, ignored: Sequence[int] = (IGNORE,)) -> "Encoding":
+        return cls({index: index for index in range(count)} | dict.fromkeys(ignored, IGNORE))
+
+    @classmethod
+    def of_colours(cls, classes: Classes, void: Sequence[Colour] = (), palette_is_colour: bool = True) -> "Encoding":
+        colours = dict.fromkeys(void, IGNORE) | {colour: index for index, colour in enumerate(classes.colours)}
+        return cls(cls.of_indices(len(classes)).values, colours, palette_is_colour)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        return np.array([self.values.get(value, _INVALID) for value in range(256)], np.uint8)
+
+
+CITYSCAPES_LABEL_IDS = Encoding(
+    dict.fromkeys([*range(34), 255], IGNORE) | {label: index for index, label in enumerate(CITYSCAPES_IDS)}
+)
+
+
+@dataclass(frozen=True)
+class StoredMask:
+    """A mask file's content: H×W values or H×W×3 colours, its palette, and the class names if nightseg wrote it."""
+
+    path: Path
+    pixels: np.ndarray
+    palette: np.ndarray | None
+    names: tuple[str, ...] | None
+
+    def values(self) -> np.ndarray:
+        """H×W bytes. Editors often save a grey mask as three equal channels."""
+        if self.pixels.ndim == 2:
+            return self.pixels
+        if (self.pixels != self.pixels[..., :1]).any():
+            raise NightsegError(
+                f"{self.path} is a colour mask, but the classes have no colours. "
+                "Put each class's colour after its name in classes.txt, as in 'road #804080'."
+            )
+        return np.ascontiguousarray(self.pixels[..., 0])
+
+
+def open_mask(path: Path) -> StoredMask:
+    with opened(path) as image:
+        if image.format in ("JPEG", "MPO"):
+            raise NightsegError(f"{path} is a JPEG, whose compression changes class values. Export the masks as PNG.")
+        names = image.info.get(_CLASSES_KEY)
+        # Pillow stretches 2-bit and 4-bit grey to 0–255, and mask optimisers write those.
+        stretch = {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args), 1) if image.format == "PNG" else 1  # type: ignore[attr-defined]
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            image = ImageOps.exif_transpose(image)
+        palette = None
+        if image.mode in ("P", "PA"):
+            palette = np.array(((image.getpalette() or []) + [0] * 768)[:768], np.uint8).reshape(256, 3)
+        pixels = np.asarray(image)
+        if pixels.dtype == bool:
+            pixels = (pixels.view(np.uint8) != 0).view(np.uint8)
+        if pixels.ndim == 3:
+            pixels = pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :3]
+        if pixels.dtype != np.uint8:
+            pixels = np.where((pixels == 65535) | (pixels.astype(np.float32) == -1), IGNORE, pixels)
+            if (pixels != pixels.astype(np.uint8)).any():
+                raise NightsegError(f"{path} holds values up to {pixels.max()}, which are not class indices.")
+        pixels = np.ascontiguousarray(pixels // stretch if stretch > 1 else pixels, np.uint8)
+        return StoredMask(path, pixels, palette, tuple(json.loads(names)) if names else None)
+
+
+def decode(stored: StoredMask, encoding: Encoding) -> tuple[np.ndarray, int]:
+    """Class indices with 255 for ignored pixels, and how many pixels were ignored for having a stray colour."""
+    if encoding.colours is not None:
+        if stored.palette is not None and encoding.palette_is_colour:
+            return _from_colours(stored.path, stored.palette[stored.pixels], encoding.colours)
+        if stored.pixels.ndim == 3 and not _holds_indices(stored.pixels, encoding):
+            return _from_colours(stored.path, stored.pixels, encoding.colours)
+    values = stored.values()
+    mask = cv2.LUT(values, encoding.table)
+    if (mask == _INVALID).any():
+        strange, counts = np.unique(values[mask == _INVALID], return_counts=True)
+        raise NightsegError(
+            f"{stored.path} holds the value {strange[counts.argmax()]} in {counts.max():,} pixels, which is past the "
+            "class list. Add the class, or set those pixels to 255 to ignore them."
+        )
+    return mask, 0
+
+
+def _holds_indices(pixels: np.ndarray, encoding: Encoding) -> bool:
+    """Three equal channels of valid indices, none of which is also a class's colour."""
+    if (pixels[::16, ::16] != pixels[::16, ::16, :1]).any() or (pixels != pixels[..., :1]).any():
+        return False
+    found = np.flatnonzero(np.bincount(pixels[..., 0].ravel())).tolist()
+    return all(value in encoding.values for value in found) and not all(
+        (value, value, value) in (encoding.colours or {}) for value in found
+    )
+
+
+def _from_colours(path: Path, pixels: np.ndarray, colours: Mapping[Colour, int]) -> tuple[np.ndarray, int]:
+    packed = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA).view("<u4").ravel() & 0xFFFFFF
+    # Masks are long runs of one colour, so only the first pixel of each run is looked up.
+    starts = np.flatnonzero(np.concatenate([[True], packed[1:] != packed[:-1]]))
+    lengths = np.diff(starts, append=len(packed))
+    codes, which = np.unique(packed[starts], return_inverse=True)
+    found = [(code & 255, code >> 8 & 255, code >> 16) for code in codes.tolist()]
+    strays = np.bincount(which, lengths) * [colour not in colours for colour in found]
+    if strays.sum() > max(_MOST_STRAY * len(packed), 4):
+        raise NightsegError(
+            f"{path} has {int(strays.max()):,} pixels of the colour {found[strays.argmax()]}, and "
+            f"{int(strays.sum()):,} in all, that match no class. Add the colour, or export without anti-aliasing."
+        )
+    indices = np.array([colours.get(colour, IGNORE) for colour in found], np.uint8)
+    return np.repeat(indices[which], lengths).reshape(pixels.shape[:2]), int(strays.sum())
+
+
+def count_values(mask: np.ndarray) -> np.ndarray:
+    """How often each byte occurs."""
+    return count_pairs(mask, None)[:, 0]
+
+
+def count_pairs(first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+    """256×256 counts of each pair of bytes in two masks of one size."""
+    flat = [mask.ravel() for mask in (first, second) if mask is not None]
+    changed = flat[0][1:] != flat[0][:-1]
+    for mask in flat[1:]:
+        changed |= mask[1:] != mask[:-1]
+    starts = np.concatenate([[0], np.flatnonzero(changed) + 1])
+    pairs = flat[0][starts].astype(np.intp) * 256 + (flat[1][starts] if second is not None else 0)
+    return np.bincount(pairs, np.diff(starts, append=first.size), 65536).astype(np.int64).reshape(256, 256)
+
+
+def write_mask(path: Path, mask: np.ndarray, classes: Classes) -> None:
+    """A palette PNG of class indices. It carries the class names, so that scoring can match them."""
+    image = Image.fromarray(mask)
+    image.putpalette(classes.palette().tobytes())
+    text = PngImagePlugin.PngInfo()
+    text.add_text(_CLASSES_KEY, json.dumps(classes.names))
+    image.save(path, "PNG", pnginfo=text, compress_level=1)

@@ -1,0 +1,1 @@
+"""Running models: on pictures, folders and video, against labels, and for export."""

@@ -1,0 +1,105 @@
+"""A folder of predicted masks, from nightseg or from any other tool."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE
+from nightseg.data.dataset import Dataset
+from nightseg.data.layouts.pairing import fold
+from nightseg.data.masks import CITYSCAPES_LABEL_IDS, Encoding, decode, open_mask
+from nightseg.data.pictures import is_picture
+from nightseg.errors import NightsegError
+from nightseg.files import walk
+
+_PICTURE_ENDING = re.compile(r"_(leftimg8bit|rgb_anon)$")
+
+
+class Predictions:
+    def __init__(self, folder: Path, dataset: Dataset) -> None:
+        if not folder.is_dir():
+            raise NightsegError(f"{folder} is not a folder. Give --predictions a folder of masks.")
+        self.name, self._dataset = str(folder), dataset
+        masks = folder / "masks" if (folder / "masks").is_dir() and (folder / "overlays").is_dir() else folder
+        self.files = _pair(masks, dataset)
+        # nightseg's own masks name their classes; any others are taken to use the data's.
+        self._names = open_mask(self.files[0]).names
+        self.classes: Sequence[str] = self._names or dataset.classes.names
+        self._colours = Encoding({}, dataset.encoding.colours or Encoding.of_colours(dataset.classes).colours)
+        self._coloured = False
+
+    def read(self, index: int) -> np.ndarray:
+        """The stored values, whose meaning `table` decides once all have been seen."""
+        stored = open_mask(self.files[index])
+        if stored.names != self._names:
+            raise NightsegError(f"{stored.path} and {self.files[0]} come from models with different classes.")
+        pixels = stored.pixels
+        if pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
+            self._coloured = True
+            return decode(stored, self._colours)[0]
+        return stored.values()
+
+    def table(self, found: Collection[int]) -> np.ndarray:
+        """From stored values to indices into `classes`, with 255 for "no class"."""
+        found = set(found) - {IGNORE}
+        encoding = Encoding.of_indices(len(self.classes))
+        if not self._names and not self._coloured:
+            if self._dataset.classes.names == CITYSCAPES_NAMES and self._holds_label_ids(found):
+                encoding = CITYSCAPES_LABEL_IDS
+            elif self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}:
+                encoding = self._dataset.encoding
+        if strange := sorted(found - set(encoding.values)):
+            culprit = next(path for index, path in enumerate(self.files) if (self.read(index) == strange[0]).any())
+            raise NightsegError(
+                f"{culprit} holds the value {strange[0]}, which is past the {len(self.classes)} classes."
+            )
+        return encoding.table
+
+    def _holds_label_ids(self, found: set[int]) -> bool:
+        named = "/".join(self.files[0].parts).casefold()
+        if max(found, default=0) >= len(CITYSCAPES_NAMES):
+            return True
+        if "trainid" in named or "labelid" in named:
+            return "trainid" not in named
+        if found <= set(CITYSCAPES_IDS):
+            raise NightsegError(
+                f"The masks in {self.name} hold only {sorted(found)}, which could be Cityscapes ids or train ids. "
+                "Name their folder labelIds or labelTrainIds."
+            )
+        return False
+
+
+def _pair(folder: Path, dataset: Dataset) -> list[Path]:
+    """A mask has its picture's stem, or that stem and a suffix after "_". Folders settle a tie."""
+    exact, prefixed = defaultdict(list), defaultdict(list)
+    for path in filter(is_picture, walk(folder)):
+        stem = fold(path.stem)
+        exact[stem].append(path)
+        for cut in re.finditer("_(?![0-9])", stem):
+            prefixed[stem[: cut.start()]].append(path)
+    files, missing = [], []
+    for frame in dataset.frames:
+        stem = fold(frame.picture.stem)
+        short = _PICTURE_ENDING.sub("", stem)
+        candidates = exact[fold(frame.picture.name)] or exact[stem] or exact[short] or prefixed[short]
+        depths = [_shared_folders(path, frame.picture) for path in candidates]
+        best = [path for path, depth in zip(candidates, depths, strict=True) if depth == max(depths)]
+        if len(best) > 1:
+            raise NightsegError(f"Both {best[0]} and {best[1]} could be the prediction for {frame.picture}. Keep one.")
+        files += best
+        missing += [] if best else [frame.picture.name]
+    if missing:
+        raise NightsegError(
+            f"{folder} has no mask for {len(missing)} of the pictures, such as {', '.join(missing[:3])}."
+        )
+    if len(set(files)) < len(files):
+        raise NightsegError(f"Pictures of one name in different folders would share a mask in {folder}.")
+    return files
+
+
+def _shared_folders(first: Path, second: Path) -> int:
+    pairs = list(zip(reversed(first.parent.parts), reversed(second.parent.parts), strict=False))
+    return next((depth for depth, (one, other) in enumerate(pairs) if one != other), len(pairs))

@@ -1,0 +1,72 @@
+"""Models run by PyTorch."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nightseg.data.pictures import white_level
+from nightseg.files import PathLike
+from nightseg.inference.devices import prefers_bfloat16
+from nightseg.inference.segmenter import Result, Segmenter
+from nightseg.model.spec import Card
+from nightseg.model.store import write_model
+from nightseg.nn.encoders import resize
+from nightseg.nn.network import Network
+
+
+class TorchSegmenter(Segmenter):
+    """`network` is a plain PyTorch module from RGB in [0, 1] to logits."""
+
+    def __init__(self, network: Network, card: Card, name: str, float32: bool = False) -> None:
+        super().__init__(card, name)
+        self.network = network
+        self.device = next(network.parameters()).device
+        self._bfloat16 = not float32 and prefers_bfloat16(self.device)
+        self.batch_size = 64 if network.classifies else 1 if self.device.type == "cpu" else 8
+
+    @torch.inference_mode()
+    def predict(self, pictures: Sequence[np.ndarray]) -> list[Result]:
+        size = pictures[0].shape[:2]
+        logits = self.logits(
+            torch.cat([to_tensor(picture, self.device, self.card.working_size(*size)) for picture in pictures])
+        )
+        if self.device.type == "cpu" or self.network.classifies:
+            return list(map(self._from_logits, pictures, logits.contiguous().cpu().numpy()))
+        masks = torch.cat([resize(one[None], size).argmax(1).byte() for one in logits]).cpu().numpy()
+        confidences = logits.softmax(1).amax(1).cpu().numpy()
+        return [
+            Result(picture, self.card.class_list, partial(np.asarray, mask), confidence)
+            for picture, mask, confidence in zip(pictures, masks, confidences, strict=True)
+        ]
+
+    def logits(self, rgb: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+            return coarse_logits(self.network, rgb)
+
+    def save(self, path: PathLike) -> None:
+        write_model(Path(path), self.network, self.card)
+
+
+def coarse_logits(network: Network, rgb: Tensor) -> Tensor:
+    """The smallest logits that plain bilinear enlargement turns into the network's answer."""
+    return network(rgb) if network.align_corners else network.logits(rgb)[0].float()
+
+
+def to_tensor(pixels: np.ndarray, device: torch.device, size: tuple[int, int] | None = None) -> Tensor:
+    """1×3×H×W in [0, 1]. It is resized as floats, which keeps the fractions of a level that averaging uncovers."""
+    stored = torch.from_numpy(pixels if pixels.flags.writeable else pixels.copy())
+    if device.type == "cuda":
+        stored = stored.pin_memory().to(device, non_blocking=True)
+    planes = []
+    for plane in stored.to(device).unbind(2):  # one at a time, for very large pictures
+        values = plane.to(torch.float32, memory_format=torch.contiguous_format, copy=True).div_(white_level(pixels))
+        resized = size is not None and size != plane.shape
+        planes.append(
+            F.interpolate(values[None, None], size, mode="bilinear", antialias=True) if resized else values[None, None]
+        )
+    return torch.cat(planes, 1)

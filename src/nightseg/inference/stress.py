@@ -1,0 +1,62 @@
+"""The ways in which `stress` spoils the light. Each acts on linear light, and ends in 8 bits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nightseg.data.pictures import to_bytes
+from nightseg.inference.pytorch import to_tensor
+from nightseg.inference.scoring import Alteration
+from nightseg.physics.camera import sensor_noise
+from nightseg.physics.colour import black_body, to_linear, to_srgb
+from nightseg.physics.night import light_pools
+
+
+@dataclass(frozen=True)
+class Test:
+    """The first level changes nothing."""
+
+    about: str
+    unit: str
+    levels: tuple[int, ...]
+    change: Callable[[Tensor, int], Tensor]
+
+    def at(self, level: int) -> Alteration:
+        def alter(index: int, pixels: np.ndarray, _: np.ndarray) -> np.ndarray:
+            with torch.random.fork_rng([]):
+                torch.default_generator.manual_seed(index)  # every model and level meets the same lamps
+                light = self.change(to_linear(to_tensor(pixels, torch.device("cpu"))), level)
+            return to_bytes(to_srgb(light.clamp(0, 1))[0].permute(1, 2, 0).contiguous().numpy())
+
+        return alter
+
+
+def _tinted(light: Tensor, mireds: int) -> Tensor:
+    colour = black_body(torch.tensor(1e6 / (1e6 / 6500 + mireds)))
+    return light * (colour / colour.max())[:, None, None]
+
+
+def _local(light: Tensor, stops: int) -> Tensor:
+    pools = light_pools(light, 3).amax(1, keepdim=True)
+    return light * 2 ** (-stops * (1 - pools / pools.max()))
+
+
+def _noisy(light: Tensor, percent: int) -> Tensor:
+    """Shot noise of `percent` of middle grey's value there, with a read floor a fifth as strong."""
+    deviation = 0.18 * percent / 100
+    return light + sensor_noise(light, 0.18 / deviation**2, deviation / 5) if percent else light
+
+
+TESTS = {
+    "dark": Test(
+        "Less exposure, rounded to 8 bits.", "stops under", (0, 3, 6, 8, 10), lambda light, stops: light / 2**stops
+    ),
+    "colour": Test(
+        "A warmer lamp: from daylight at 6500 K to 1300 K.", "mireds warmer", (0, 150, 300, 450, 600), _tinted
+    ),
+    "local": Test("Three pools of light, and darkness between them.", "stops of contrast", (0, 3, 6, 9, 12), _local),
+    "noise": Test("Sensor noise at full brightness.", "% noise at middle grey", (0, 10, 25, 50, 100), _noisy),
+}

@@ -1,0 +1,133 @@
+"""From a spec to a network. A combination that cannot work is refused here, with the reason."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from msgspec.structs import replace
+
+from nightseg.errors import NightsegError, choose
+from nightseg.model import hub
+from nightseg.model.spec import Spec
+from nightseg.nn import densenet
+from nightseg.nn.encoders import (
+    Branch,
+    ConvEncoder,
+    Detail,
+    Encoder,
+    TimmEncoder,
+    ViTEncoder,
+    hub_repository,
+    is_transformer,
+)
+from nightseg.nn.fusion import Average, Fused, Gated
+from nightseg.nn.heads import AsppHead, ClassifierHead, Head, LightHead
+from nightseg.nn.network import Network, Plain
+from nightseg.nn.norms import batch_norms, use_instance_norm
+from nightseg.nn.refinenet import RefineNetHead
+from nightseg.nn.representations import Stacked, representation
+from nightseg.nn.toy import ToyEncoder
+
+# The encoders that are not timm's. None has published weights.
+ENCODERS: dict[str, Callable[[int], Encoder]] = {
+    **{name: partial(densenet.DenseEncoder, name) for name in densenet.VARIANTS},
+    "toy": ToyEncoder,
+    "toy-residual": partial(ToyEncoder, residual=True),
+    "toy-norm": partial(ToyEncoder, norm=True),
+    "toy-wide": partial(ToyEncoder, width=288),
+}
+HEADS: dict[str, Callable[..., Head]] = {
+    "light": LightHead,
+    "refinenet": RefineNetHead,
+    "aspp": AsppHead,
+    "aspp-multi": partial(AsppHead, levels=2),
+    "dense": densenet.DenseHead,
+    "classifier": ClassifierHead,
+    "classifier-flat": partial(ClassifierHead, cells=3),
+}
+
+
+def resolve(spec: Spec) -> Spec:
+    """Settle each "auto": a transformer is frozen, takes a token each 16 pixels, and gets a W detail branch."""
+    transformer = is_transformer(spec.encoder)
+    pretrained = spec.pretrained and spec.encoder not in ENCODERS
+    automatic = {
+        "frozen": transformer and pretrained,
+        "stride": 16 if transformer else 8 if spec.head.startswith("aspp") and spec.encoder not in ENCODERS else None,
+        "detail": "W" if transformer and spec.head == "light" else None,
+    }
+    settled = {field: value for field, value in automatic.items() if getattr(spec, field) == "auto"}
+    return replace(spec, pretrained=pretrained, **settled)
+
+
+def build(spec: Spec, classes: int, fetch: bool | Collection[str] = True) -> Network:
+    """`fetch` says whether pretrained encoders get their hub weights, or lists the repositories that do."""
+    spec = resolve(spec)
+    if spec.experts:
+        return combine(spec.fusion, [build(expert, classes, fetch) for expert in spec.experts], classes)
+    encoder: Encoder = _branch(spec, fetch)
+    if spec.beside:
+        if spec.fusion != "concat" and spec.fusion != "sum":
+            raise NightsegError(f"Features are fused by 'concat' or 'sum'; '{spec.fusion}' is for experts.")
+        others = [replace(spec, input=other.input, encoder=other.encoder or spec.encoder) for other in spec.beside]
+        encoder = Fused([encoder, *(_branch(other, fetch) for other in others)], spec.fusion)
+    widths, strides, detail = encoder.widths, encoder.strides, None
+    if spec.detail:
+        if spec.head != "light":
+            raise NightsegError(f"Only the light head reads a detail branch, not '{spec.head}'. Set model.detail=null.")
+        edges = representation(spec.detail, spec.padding)
+        detail = Branch(edges, Detail(edges.channels))
+        widths, strides = detail.widths + widths, detail.strides + strides
+    options = {"variant": spec.encoder if spec.encoder in densenet.VARIANTS else "fc-densenet56"}
+    head = choose("head", spec.head, HEADS)(widths, strides, classes, **(options if spec.head == "dense" else {}))
+    if spec.norm == "instance":
+        use_instance_norm(head)
+        if detail:
+            use_instance_norm(detail)
+    return Plain(encoder, head, detail)
+
+
+def combine(fusion: str, experts: list[Network], classes: int) -> Network:
+    if len(experts) < 2 or fusion not in ("average", "cmode"):
+        raise NightsegError("Late fusion needs at least two experts, and model.fusion=average or cmode.")
+    return Average(experts) if fusion == "average" else Gated(experts, classes)
+
+
+def _branch(spec: Spec, fetch: bool | Collection[str]) -> Branch:
+    names = [spec.input] if isinstance(spec.input, str) else spec.input
+    if not names:
+        raise NightsegError("model.input names no representation.")
+    planes = Stacked([representation(name, spec.padding) for name in names], spec.standardise == "image")
+    if spec.adapters and not is_transformer(spec.encoder):
+        raise NightsegError(f"Adapters fit a vision transformer, and '{spec.encoder}' is not one.")
+    if spec.encoder in ENCODERS:
+        if spec.frozen or spec.stride:
+            raise NightsegError(f"'{spec.encoder}' has no pretrained weights to freeze, and no choice of stride.")
+        encoder = ENCODERS[spec.encoder](planes.channels)
+    else:
+        encoder = _timm_encoder(spec, planes.channels, fetch)
+    if spec.norm != "batch":
+        if not batch_norms(encoder):
+            raise NightsegError(
+                f"'{spec.encoder}' has no batch norm for instance norm to replace. Use model.norm=batch."
+            )
+        use_instance_norm(encoder, 1.0 if spec.norm == "instance" else 0.5)
+    return Branch(planes, encoder)
+
+
+def _timm_encoder(spec: Spec, channels: int, fetch: bool | Collection[str]) -> TimmEncoder:
+    repository, weights = hub_repository(spec.encoder), None
+    if spec.pretrained and (fetch if isinstance(fetch, bool) else repository in fetch):
+        if repository is None:
+            raise NightsegError(f"timm publishes no weights for '{spec.encoder}'. Set model.pretrained=false.")
+        weights = hub.fetch(repository)
+    stride = spec.stride if isinstance(spec.stride, int) else None
+    encoder: TimmEncoder
+    if is_transformer(spec.encoder):
+        encoder = ViTEncoder(spec.encoder, channels, weights, stride, spec.adapters)
+    else:
+        encoder = ConvEncoder(spec.encoder, channels, weights, stride)
+    if spec.frozen:
+        encoder.freeze()
+        if weights and repository and spec.norm == "batch":
+            encoder.borrowed = repository, hub.checksum(encoder.body)
+    return encoder

@@ -1,0 +1,111 @@
+"""Frozen, serialisable descriptions of a model. No PyTorch here: an ONNX file carries the same card."""
+
+import math
+from typing import Literal
+
+import msgspec
+
+from nightseg.data.classes import Classes, Colour
+from nightseg.errors import NightsegError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "nightseg"
+# Below this, the coarsest features of a convolutional encoder would be a single pixel.
+SHORTEST_SIDE = 64
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Beside(Record, frozen=True):
+    """A further encoder for feature fusion. Without a name, it is of the main encoder's kind."""
+
+    input: str | tuple[str, ...]
+    encoder: str | None = None
+
+
+class Spec(Record, frozen=True):
+    """The parts of a network. Fields left at "auto" follow the encoder; see `build.resolve`."""
+
+    input: str | tuple[str, ...] = "rgb"
+    standardise: Literal["fixed", "image"] = "fixed"
+    padding: Literal["replicate", "zeros"] = "replicate"
+    encoder: str = "vit_small_patch14_dinov2.lvd142m"
+    pretrained: bool = True
+    frozen: bool | Literal["auto"] = "auto"
+    adapters: int = 0
+    stride: int | Literal["auto"] | None = "auto"
+    norm: Literal["batch", "instance", "instance-early"] = "batch"
+    head: str = "light"
+    detail: str | None = "auto"
+    beside: tuple[Beside, ...] = ()
+    experts: tuple["Spec", ...] = ()
+    fusion: Literal["concat", "sum", "average", "cmode"] = "concat"
+
+
+class Borrowed(Record, frozen=True):
+    """A frozen encoder that stays on the hub."""
+
+    repository: str
+    checksum: str
+
+
+class Card(Record, frozen=True):
+    """Everything that a model file says beside its tensors."""
+
+    spec: Spec
+    classes: tuple[str, ...]
+    colours: tuple[Colour, ...]
+    size: tuple[int, int]
+    stretch: bool = False
+    needs_colour: bool = False
+    recipe: str = ""
+    trained_on: str = ""
+    terms: str = ""
+    scores: dict[str, float] = {}
+    borrowed: dict[str, Borrowed] = {}
+    format: int = FORMAT_VERSION
+
+    @property
+    def class_list(self) -> Classes:
+        return Classes(self.classes, self.colours)
+
+    def working_size(self, height: int, width: int) -> tuple[int, int]:
+        return working_size(height, width, self.size, self.stretch)
+
+
+def working_size(height: int, width: int, size: tuple[int, int], stretch: bool) -> tuple[int, int]:
+    """The size at which a network sees a picture: `size` itself, or its area in the picture's own shape."""
+    if stretch:
+        return size
+    zoom = math.sqrt(size[0] * size[1] / (height * width))
+    rows, columns = (min(max(int(side * zoom + 0.5), SHORTEST_SIDE), longest_side(size)) for side in (height, width))
+    return rows, columns
+
+
+def longest_side(size: tuple[int, int]) -> int:
+    """Bounds the work that a picture one pixel high can cause."""
+    return 4 * max(size)
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def encode_card(card: Card) -> str:
+    return msgspec.json.encode(card).decode()
+
+
+def decode_card(text: str | None, source: object) -> Card:
+    if text is None:
+        raise NightsegError(f"{source} was not written by nightseg: it does not say what model it holds.")
+    try:
+        version = msgspec.json.decode(text, type=_Version).format
+        if version > FORMAT_VERSION:
+            raise NightsegError(
+                f"{source} is in the newer format {version}, and this nightseg reads {FORMAT_VERSION}. Upgrade nightseg."
+            )
+        return msgspec.json.decode(text, type=Card)
+    except msgspec.DecodeError as error:
+        raise NightsegError(f"{source} has a damaged description ({error}). Copy the file again.") from None

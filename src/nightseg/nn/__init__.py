@@ -1,0 +1,1 @@
+"""Networks, as representations, encoders and heads that compose freely."""

@@ -1,0 +1,1 @@
+"""Colour, invariants, and the night and camera models, as pure functions."""

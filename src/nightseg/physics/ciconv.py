@@ -1,0 +1,111 @@
+"""Colour-invariant convolution as a pure function."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nightseg.errors import NightsegError, choose, unknown
+from nightseg.physics import formulas, gaussian
+from nightseg.physics.colour import mix_channels
+from nightseg.physics.formulas import EPS, SCALE_LIMIT, TERMS
+from nightseg.physics.gaussian import Padding
+
+_HAS_TRITON = find_spec("triton") is not None
+
+
+def check_arguments(invariant: str, k: float, padding: str) -> None:
+    choose("invariant", invariant, TERMS)
+    if padding not in ("replicate", "zeros"):
+        raise unknown("padding", padding, ("replicate", "zeros"))
+    if not k > 0:
+        raise NightsegError(f"k is the filter's reach in standard deviations and must be positive, not {k}.")
+
+
+def ciconv(
+    rgb: Tensor, invariant: str = "W", scale: Tensor | float = 0.0, k: float = 3, padding: Padding = "replicate"
+) -> Tensor:
+    """N×3×H×W RGB in [0, 1] to N×1×H×W: the log of the squared invariant at σ = 2^scale, standardised per image.
+
+    It computes in float32 (float64 for such input) whatever autocast says, and returns the input's type.
+    """
+    check_arguments(invariant, k, padding)
+    if rgb.dim() != 4 or rgb.shape[1] != 3 or not rgb.is_floating_point():
+        raise NightsegError(
+            f"CIConv takes N×3×H×W floating-point RGB in [0, 1], not {rgb.dtype} of shape {tuple(rgb.shape)}."
+        )
+    work = rgb if rgb.dtype == torch.float64 else rgb.float()
+    if not _can_fuse(work):
+        return portable(work, invariant, scale, k, padding).to(rgb.dtype)
+    scale = torch.as_tensor(scale, dtype=torch.float32, device=rgb.device)
+    if scale.requires_grad and torch.is_grad_enabled():
+        return _Fused.apply(scale, work, invariant, k, padding).to(rgb.dtype)
+    return _fused(work, invariant, scale, k, padding, with_slope=False)[0].to(rgb.dtype)
+
+
+def portable(rgb: Tensor, invariant: str, scale: Tensor | float, k: float, padding: Padding) -> Tensor:
+    """The plain PyTorch path: any device, differentiable in everything, and traceable."""
+    if isinstance(scale, Tensor):
+        # Reading the scale would stall a GPU or break a graph; the widest filter serves every scale.
+        readable = scale.device.type == "cpu" and not is_traced()
+        widest = float(scale.detach().nan_to_num()) if readable else SCALE_LIMIT
+    else:
+        widest = scale
+    reach = gaussian.radius(2 ** min(max(widest, -SCALE_LIMIT), SCALE_LIMIT), k)
+    scale = torch.as_tensor(scale, dtype=rgb.dtype, device=rgb.device).reshape(1)
+    # The gradient passes the clip, so a scale at its bound can come back.
+    sigma = 2 ** (scale + (scale.clamp(-SCALE_LIMIT, SCALE_LIMIT) - scale).detach())
+    planes = mix_channels(rgb, formulas.GAUSSIAN_COLOUR)
+    smoothed, down, across = gaussian.derivatives(planes, *gaussian.taps(sigma, k, reach), padding)
+    A, B, C = smoothed.split(1, 1)
+    squared = [TERMS[invariant](A, B, C, a, b, c, EPS) for a, b, c in (down.split(1, 1), across.split(1, 1))]
+    return standardise(torch.log(squared[0] + squared[1] + EPS))
+
+
+def standardise(planes: Tensor) -> Tensor:
+    """Zero mean and unit variance for each plane of each image."""
+    # Rows first: ONNX Runtime sums naively, and loses digits over a whole frame.
+    mean = planes.mean(3, keepdim=True).mean(2, keepdim=True)
+    variance = (planes - mean).square().mean(3, keepdim=True).mean(2, keepdim=True)
+    return formulas.standardised(planes, mean, torch.rsqrt(variance + EPS))
+
+
+def is_traced() -> bool:
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+
+
+def _can_fuse(rgb: Tensor) -> bool:
+    if is_traced() or rgb.dtype != torch.float32 or rgb.numel() == 0:
+        return False
+    if rgb.requires_grad and torch.is_grad_enabled():
+        return False
+    return rgb.is_cpu or (rgb.is_cuda and _HAS_TRITON)
+
+
+def _fused(
+    rgb: Tensor, invariant: str, scale: Tensor, k: float, padding: Padding, with_slope: bool
+) -> tuple[Tensor, Tensor]:
+    if rgb.is_cuda:
+        from nightseg.physics.kernels.gpu import fused_ciconv
+    else:
+        from nightseg.physics.kernels.cpu import fused_ciconv
+    return fused_ciconv(rgb.detach(), invariant, scale.detach(), k, padding == "zeros", with_slope)
+
+
+class _Fused(torch.autograd.Function):
+    """The forward pass carries each pixel's slope in the scale, so the backward pass is one dot product."""
+
+    @staticmethod
+    def forward(ctx: Any, scale: Tensor, rgb: Tensor, invariant: str, k: float, padding: Padding) -> Tensor:
+        output, slope = _fused(rgb, invariant, scale, k, padding, with_slope=True)
+        ctx.save_for_backward(slope)
+        ctx.shape = scale.shape
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (slope,) = ctx.saved_tensors
+        with torch.autocast(slope.device.type, enabled=False):
+            return torch.dot(gradient.reshape(-1), slope.view(-1)).view(ctx.shape), None, None, None, None

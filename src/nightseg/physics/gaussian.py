@@ -1,0 +1,47 @@
+"""Gaussian smoothing and derivatives."""
+
+import math
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Padding = Literal["replicate", "zeros"]
+
+
+def radius(sigma: float, k: float) -> int:
+    return math.ceil(k * sigma + 0.5)
+
+
+def taps(sigma: Tensor, k: float, reach: int) -> tuple[Tensor, Tensor]:
+    """Smoothing taps (sum 1) and derivative taps (absolute sum 1) at −reach…reach, along a new last axis.
+
+    Taps past σ's own radius are zero, so a generous `reach` gives the same filter without reading σ on the host.
+    """
+    t = torch.arange(-reach, reach + 1, dtype=sigma.dtype, device=sigma.device)
+    bell = torch.exp(-0.5 * (t / sigma) ** 2) * (t.abs() <= torch.ceil(k * sigma.detach() + 0.5))
+    slope = -t * bell
+    return bell / bell.sum(-1, keepdim=True), slope / slope.abs().sum(-1, keepdim=True)
+
+
+def derivatives(planes: Tensor, smooth: Tensor, derive: Tensor, padding: Padding) -> tuple[Tensor, Tensor, Tensor]:
+    """N×C×H×W planes smoothed, differentiated downwards and differentiated to the right."""
+    reach = smooth.shape[0] // 2
+    padded = F.pad(planes, [reach] * 4, mode="constant" if padding == "zeros" else padding)
+    smooth_rows, derived_rows = _filter(padded, smooth, derive, 2)
+    smoothed, across = _filter(smooth_rows, smooth, derive, 3)
+    return smoothed, _filter(derived_rows, smooth, derive, 3)[0], across
+
+
+def _filter(planes: Tensor, smooth: Tensor, derive: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    # Shifted sums, not conv2d: that is slow for so few channels on a CPU, and rounds to TF32 on a GPU.
+    reach = smooth.shape[0] // 2
+    length = planes.shape[axis] - 2 * reach
+    smoothed = planes.narrow(axis, reach, length) * smooth[reach]
+    derived = torch.zeros_like(smoothed)
+    for t in range(1, reach + 1):
+        before, after = planes.narrow(axis, reach - t, length), planes.narrow(axis, reach + t, length)
+        smoothed = torch.addcmul(smoothed, after + before, smooth[reach + t])
+        derived = torch.addcmul(derived, after - before, derive[reach + t])
+    return smoothed, derived

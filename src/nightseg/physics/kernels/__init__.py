@@ -1,0 +1,1 @@
+"""Fused CIConv for CPU and GPU. Both evaluate `physics.formulas`."""

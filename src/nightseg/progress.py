@@ -1,0 +1,59 @@
+"""Progress bars, and work spread over threads in order and with flat memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+console = Console(stderr=True)
+
+
+@contextmanager
+def bar(label: str, total: float | None) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, note="")`. The bar shows only in a terminal."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left  {task.fields[note]}", markup=False),
+    )
+    hidden = not console.is_terminal or os.environ.get("LOCAL_RANK", "0") != "0"
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+        task = progress.add_task(label, total=total, note="")
+        yield lambda done, note="": progress.update(task, completed=done, note=note)
+
+
+def track(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
+    with bar(label, total) as update:
+        for done, item in enumerate(items, 1):
+            yield item
+            update(done)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def threaded(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
+    """Like `map`, but a few items ahead of the consumer. Decoders release the GIL, so threads are enough."""
+    threads = threads or min(cores(), 8)
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,130 @@
+"""Checking and storing a run's frames, and drawing its batches from them."""
+
+import hashlib
+import logging
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+
+from nightseg.data.dataset import Dataset, Size
+from nightseg.data.masks import count_values
+from nightseg.data.matching import relabelling
+from nightseg.data.survey import survey
+from nightseg.errors import NightsegError
+from nightseg.inference import ranks
+from nightseg.inference.pytorch import TorchSegmenter, to_tensor
+from nightseg.inference.segmenter import likeliest
+from nightseg.model.spec import Card, working_size
+from nightseg.progress import track
+from nightseg.training.assembly import fitted_size
+from nightseg.training.batches import Sampler
+from nightseg.training.frames import FrameStore, store_footage
+from nightseg.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+
+class Feed:
+    """Called with a step, it gives that step's named batches."""
+
+    def __init__(self, recipe: Recipe, card: Card, dataset: Dataset, cache: Path, needs_colour: bool) -> None:
+        self._recipe, self._card, self._dataset, self._cache = recipe, card, dataset, cache
+        self._rank, self._processes = ranks.position()
+        store = FrameStore(cache / "source", card.working_size, dataset.load, self._processes > 1)
+        pixels = ranks.on_first(lambda: checked_pixels(dataset, needs_colour, store))
+        table = None if dataset.classes.names == card.classes else relabelling(dataset.classes.names, card.classes)
+        if table is not None and dataset.classifies:
+            raise NightsegError(
+                f"{dataset.name} must have the model's classes, in its order: {', '.join(card.classes)}."
+            )
+        totals = pixels.sum(0, dtype=np.int64)
+        self.class_pixels = (
+            totals if table is None else np.bincount(table[: len(totals)], totals, 256)[: len(card.classes)]
+        )
+        self.fingerprint = hashlib.sha256(pixels.tobytes()).hexdigest()
+        self.source = self._sampler(store, pixels, card.size, 0, table)
+        self.target: Sampler | None = None
+
+    def add_footage(self, target: Path) -> None:
+        recipe, card = self._recipe, self._card
+        size = card.size
+        if recipe.target_size and recipe.objective == "adversarial":  # the others mix the two in one batch
+            size = fitted_size(recipe.target_size, self._dataset, card.stretch)
+        store = FrameStore(
+            self._cache / "target", partial(working_size, size=size, stretch=card.stretch), None, self._processes > 1
+        )
+        count = ranks.on_first(lambda: store_footage(target, store))
+        self.target = self._sampler(store, np.zeros((count, len(card.classes))), size, 1, None)
+
+    def label_footage(self, teacher: TorchSegmenter, seconds: float | None, most: int | None) -> list[int]:
+        """Have the teacher label the footage, in random order until time or `most` runs out. Only that is then used."""
+        assert self.target is not None
+        store, classes, count = self.target.store, len(self._card.classes), len(self.target.pixels)
+
+        def label() -> dict[int, np.ndarray]:
+            deadline, pixels = time.monotonic() + (seconds or np.inf), {}
+            for index in track(
+                np.random.default_rng(0).permutation(count)[:most].tolist(), "Labelling the footage", count
+            ):
+                picture = store[index][0]
+                pixels[index] = count_values(store.put(index, picture, _careful_mask(teacher, picture))[1])[:classes]
+                if time.monotonic() > deadline:
+                    break
+            return pixels
+
+        pixels = ranks.on_first(label)
+        labelled = _Subset(store, list(pixels))
+        self.target = self._sampler(labelled, np.array(list(pixels.values())), self._card.size, 1, None)  # type: ignore[arg-type]
+        return list(pixels)
+
+    def __call__(self, step: int) -> dict[str, Tensor]:
+        batch = dict(zip(("source", "labels"), self.source(step), strict=True))
+        if self.target:
+            batch |= zip(("target", "target_labels"), self.target(step), strict=True)
+        return batch
+
+    def _sampler(
+        self, store: FrameStore, pixels: np.ndarray, size: Size, stream: int, table: np.ndarray | None
+    ) -> Sampler:
+        recipe, augment = self._recipe, self._recipe.augment
+        crop = size if recipe.crop is None else (min(recipe.crop[0], size[0]), min(recipe.crop[1], size[1]))
+        if recipe.objective == "statistics":  # they must describe whole frames, as the model will see them
+            crop, augment = size, replace(augment, zoom=(1, 1), rotate=0)
+        return Sampler(
+            store, pixels, crop, augment, recipe.batch, (recipe.seed, stream), self._rank, self._processes, table
+        )
+
+
+class _Subset:
+    def __init__(self, store: FrameStore, indices: list[int]) -> None:
+        self._store, self._indices = store, indices
+
+    def __getitem__(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._store[self._indices[position]]
+
+
+def checked_pixels(dataset: Dataset, needs_colour: bool, store: FrameStore | None = None) -> np.ndarray:
+    """Stop on any fault that `check` would list. Otherwise, each frame's pixels of each class."""
+    found = survey(dataset, store.put if store else None)
+    dataset.raise_faults(found.faults)
+    if needs_colour and found.grey_frames:
+        raise NightsegError(
+            f"{dataset.name} has {found.grey_frames} grey frames, and this model's invariant sees nothing without "
+            "colour. Use rgb, W or E."
+        )
+    for note in found.notes:
+        log.warning("%s", note)
+    return found.pixels
+
+
+@torch.inference_mode()
+def _careful_mask(teacher: TorchSegmenter, picture: np.ndarray) -> np.ndarray:
+    """The teacher's answer, averaged with its answer for the mirror image."""
+    rgb = to_tensor(picture, teacher.device, teacher.card.working_size(*picture.shape[:2]))
+    plain, mirrored = teacher.logits(torch.cat([rgb, rgb.flip(3)]))
+    return likeliest((plain + mirrored.flip(2)).contiguous().cpu().numpy() / 2, picture.shape[:2])

@@ -1,0 +1,45 @@
+"""Checks, without night labels, that adaptation did no harm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nightseg.data.dataset import Dataset
+from nightseg.inference.scoring import score, spread
+from nightseg.inference.segmenter import Segmenter
+from nightseg.training.batches import Sampler
+
+_FRAMES = 8
+_MOST_DAY_LOSS = 5.0
+_LEAST_AGREEMENT = 0.7
+# A class that covers this much of the footage must keep a fifth of its area.
+_COMMON_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """A model's mIoU on a few labelled day frames, and its masks for a few frames of the footage, joined."""
+
+    day_miou: float
+    night_labels: np.ndarray
+
+    @classmethod
+    def of(cls, model: Segmenter, day: Dataset, footage: Sampler) -> "Conduct":
+        masks = [model.segment(footage.store[index][0]).mask.ravel() for index in spread(len(footage.pixels), _FRAMES)]
+        return cls(score(model, day, indices=spread(len(day), _FRAMES)).score.miou, np.concatenate(masks))
+
+
+def harm(before: Conduct, after: Conduct, classes: list[str]) -> str | None:
+    """Why the adapted model should not be trusted, if there is a reason."""
+    if after.day_miou < before.day_miou - _MOST_DAY_LOSS:
+        return f"its mIoU by day fell from {before.day_miou:.1f} to {after.day_miou:.1f}"
+    old, new = (
+        np.bincount(one.night_labels, minlength=len(classes)) / len(one.night_labels) for one in (before, after)
+    )
+    if lost := [
+        name for name, was, now in zip(classes, old, new, strict=True) if was > _COMMON_SHARE and now < was / 5
+    ]:
+        return f"it has all but stopped finding {', '.join(lost)} in the footage"
+    if (agreement := float((before.night_labels == after.night_labels).mean())) < _LEAST_AGREEMENT:
+        return f"it changed its answer on {1 - agreement:.0%} of the footage's pixels"
+    return None
