@@ -54,7 +54,12 @@ def run(name: str, trial: dict, seed: int, arguments: argparse.Namespace, deadli
             figures |= shared if score.unscored else {Path(score.data).name: score.miou}
         (out / "scores.json").write_text(json.dumps(figures))
         rejected = json.loads((out / "metrics.json").read_text()).get("rejected") or ""
-        print(f"{name}.{seed} {time.time() - started:.0f}s", *(f"{value:.1f}" for value in figures.values()), rejected, flush=True)
+        print(
+            f"{name}.{seed} {time.time() - started:.0f}s",
+            *(f"{value:.1f}" for value in figures.values()),
+            rejected,
+            flush=True,
+        )
     except Exception:
         traceback.print_exc(limit=-4)
 
@@ -77,7 +82,9 @@ def main() -> None:
         for path in sorted(arguments.out.glob(f"{name}.[0-9]/scores.json")):
             for signal, value in json.loads(path.read_text()).items():
                 columns[signal].append(value)
-        cells = (f"{signal} {mean(values):.1f} ±{(max(values) - min(values)) / 2:.1f}" for signal, values in columns.items())
+        cells = (
+            f"{signal} {mean(values):.1f} ±{(max(values) - min(values)) / 2:.1f}" for signal, values in columns.items()
+        )
         print(f"{name:24}", *cells, sep="  ")
 
 

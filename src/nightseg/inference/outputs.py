@@ -60,9 +60,10 @@ def claim(out: Path, trees: Iterable[str], jobs: Sequence[Job], targets: Callabl
     owned = _owned(out)
     owned += [tree for tree in trees if tree not in owned and not any((out / tree).glob("*"))]
     sources = {job.source.resolve() for job in jobs}
-    for target in (target for job in jobs for target in targets(job) if target.exists()):
-        if target.resolve() in sources:
-            raise NightsegError(f"{target} is an input, and would be overwritten. Choose another --out.")
+    existing = [target for job in jobs for target in targets(job) if target.exists()]
+    if taken := next((target for target in existing if target.resolve() in sources), None):
+        raise NightsegError(f"{taken} is an input, and would be overwritten. Choose another --out.")
+    for target in existing:
         if target.relative_to(out).parts[0] not in owned:
             raise NightsegError(
                 f"{target} was not written by nightseg, and would be overwritten. Choose another --out."

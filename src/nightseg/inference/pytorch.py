@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,21 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nightseg.data.pictures import white_level
-from nightseg.files import PathLike
 from nightseg.inference.devices import prefers_bfloat16
 from nightseg.inference.segmenter import Result, Segmenter
 from nightseg.model.spec import Card
-from nightseg.model.store import write_model
 from nightseg.nn.encoders import resize
+from nightseg.nn.folding import fold_
 from nightseg.nn.network import Network
 
 
 class TorchSegmenter(Segmenter):
-    """`network` is a plain PyTorch module from RGB in [0, 1] to logits."""
+    """It takes `network` over, and folds it for speed. That stays a plain module from RGB in [0, 1] to logits."""
 
     def __init__(self, network: Network, card: Card, name: str, float32: bool = False) -> None:
         super().__init__(card, name)
-        self.network = network
+        self.network = fold_(network)
         self.device = next(network.parameters()).device
         self._bfloat16 = not float32 and prefers_bfloat16(self.device)
         self.batch_size = 64 if network.classifies else 1 if self.device.type == "cpu" else 8
@@ -47,9 +45,6 @@ class TorchSegmenter(Segmenter):
     def logits(self, rgb: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
             return coarse_logits(self.network, rgb)
-
-    def save(self, path: PathLike) -> None:
-        write_model(Path(path), self.network, self.card)
 
 
 def coarse_logits(network: Network, rgb: Tensor) -> Tensor:

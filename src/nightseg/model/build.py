@@ -1,5 +1,6 @@
 """From a spec to a network. A combination that cannot work is refused here, with the reason."""
 
+import logging
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -47,13 +48,13 @@ HEADS: dict[str, Callable[..., Head]] = {
 
 
 def resolve(spec: Spec) -> Spec:
-    """Settle each "auto": a transformer is frozen, takes a token each 16 pixels, and gets a W detail branch."""
+    """Settle each "auto": a transformer is frozen, takes a token each 16 pixels, and gets a W-floor detail branch."""
     transformer = is_transformer(spec.encoder)
     pretrained = spec.pretrained and spec.encoder not in ENCODERS
     automatic = {
         "frozen": transformer and pretrained,
         "stride": 16 if transformer else 8 if spec.head.startswith("aspp") and spec.encoder not in ENCODERS else None,
-        "detail": "W" if transformer and spec.head == "light" else None,
+        "detail": "W-floor" if transformer and spec.head == "light" else None,
     }
     settled = {field: value for field, value in automatic.items() if getattr(spec, field) == "auto"}
     return replace(spec, pretrained=pretrained, **settled)
@@ -96,7 +97,7 @@ def _branch(spec: Spec, fetch: bool | Collection[str]) -> Branch:
     names = [spec.input] if isinstance(spec.input, str) else spec.input
     if not names:
         raise NightsegError("model.input names no representation.")
-    planes = Stacked([representation(name, spec.padding) for name in names], spec.standardise == "image")
+    planes = Stacked([representation(name, spec.padding) for name in names], spec.standardise)
     if spec.adapters and not is_transformer(spec.encoder):
         raise NightsegError(f"Adapters fit a vision transformer, and '{spec.encoder}' is not one.")
     if spec.encoder in ENCODERS:
@@ -120,6 +121,7 @@ def _timm_encoder(spec: Spec, channels: int, fetch: bool | Collection[str]) -> T
         if repository is None:
             raise NightsegError(f"timm publishes no weights for '{spec.encoder}'. Set model.pretrained=false.")
         weights = hub.fetch(repository)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the classifier weights that features do without
     stride = spec.stride if isinstance(spec.stride, int) else None
     encoder: TimmEncoder
     if is_transformer(spec.encoder):

@@ -29,7 +29,7 @@ class Spec(Record, frozen=True):
     """The parts of a network. Fields left at "auto" follow the encoder; see `build.resolve`."""
 
     input: str | tuple[str, ...] = "rgb"
-    standardise: Literal["fixed", "image"] = "fixed"
+    standardise: Literal["fixed", "image", "none"] = "fixed"
     padding: Literal["replicate", "zeros"] = "replicate"
     encoder: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import torch
 from msgspec.structs import replace
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -40,6 +41,7 @@ def write_model(path: Path, network: Network, card: Card, half: bool = False) ->
         partial.write_bytes(save(tensors, {METADATA_KEY: encode_card(card)}))
 
 
+@torch.random.fork_rng([])  # building draws weights, which should not disturb the caller's seed
 def read_model(path: Path) -> tuple[Network, Card]:
     if is_pytorch_file(path):
         return read_reference(path)

@@ -28,11 +28,12 @@ class CIConv2d(nn.Module):
         check_arguments(invariant, k, padding)
         self.invariant, self.k, self.padding = invariant, k, padding
         self.scale = nn.Parameter(torch.tensor([float(scale)]))
+        self._pinned: float | None = None
         self._gpu_calls = 0
         self._gpu_excess: Tensor | None = None
 
     def forward(self, rgb: Tensor) -> Tensor:
-        output = ciconv(rgb, self.invariant, self.scale, self.k, self.padding)
+        output = ciconv(rgb, self.invariant, self.acting_scale, self.k, self.padding)
         if not is_traced() and rgb.numel() and not rgb.is_meta and self._excess(rgb.detach()) > _MOST_EXCESS:
             self._gpu_calls = 0
             raise NightsegError(
@@ -40,6 +41,14 @@ class CIConv2d(nn.Module):
                 "Divide by 255, and standardise after this layer, not before it."
             )
         return output
+
+    @property
+    def acting_scale(self) -> Tensor | float:
+        return self.scale if self._pinned is None else self._pinned
+
+    def pin_scale_(self) -> None:
+        """Make the scale a constant before exporting. A traced layer otherwise uses the widest filter, to suit any."""
+        self._pinned = self.scale.item()
 
     @torch.no_grad()
     def clamp_scale_(self) -> None:

@@ -103,13 +103,7 @@ class Adapter(nn.Module):
         layer.register_forward_hook(self._correct)
 
     def _correct(self, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        if not self.active:
-            return output
-        low = inputs[0].flatten(0, -2) @ self.down
-        if torch.is_grad_enabled() or torch.compiler.is_compiling():
-            return output + (low @ self.up).view_as(output)
-        output.view(-1, output.shape[-1]).addmm_(low, self.up.to(low.dtype))
-        return output
+        return output + inputs[0] @ self.down @ self.up if self.active else output
 
 
 class ViTEncoder(TimmEncoder):
@@ -133,8 +127,17 @@ class ViTEncoder(TimmEncoder):
         depth = len(self.body.blocks)
         self._taps = [depth // 2 - 1, 3 * depth // 4 - 1, depth - 1]
         self.widths, self.strides = [self.body.embed_dim] * 3, [stride or self._patch] * 3
-        layers = [layer for block in self.body.blocks for layer in (block.attn.qkv, block.attn.proj, block.mlp.fc2)]
-        self.adapters = nn.ModuleList(Adapter(layer, adapters) for layer in layers if adapters)
+        self.adapters = nn.ModuleList(Adapter(layer, adapters) for layer in self._adaptable() if adapters)
+
+    def merge_adapters_(self) -> None:
+        for layer, adapter in zip(self._adaptable(), self.adapters, strict=False):
+            assert isinstance(adapter, Adapter)
+            layer.weight.data = torch.addmm(layer.weight, adapter.up.T, adapter.down.T)
+            adapter.active = False
+        self.adapters = nn.ModuleList()
+
+    def _adaptable(self) -> list[nn.Linear]:
+        return [layer for block in self.body.blocks for layer in (block.attn.qkv, block.attn.proj, block.mlp.fc2)]
 
     def forward(self, planes: Tensor) -> list[Tensor]:
         stride, body = self.strides[0], self.body

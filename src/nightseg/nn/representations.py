@@ -1,5 +1,6 @@
 """What an encoder sees: each representation turns N×3×H×W RGB in [0, 1] into `channels` standardised planes."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from nightseg.errors import choose
 from nightseg.nn.ciconv import CIConv2d
 from nightseg.nn.dlinv import intrinsic_encoder
 from nightseg.physics import invariants
-from nightseg.physics.ciconv import standardise
+from nightseg.physics.ciconv import ciconv, standardise
 from nightseg.physics.colour import grey
 from nightseg.physics.formulas import TERMS
 from nightseg.physics.gaussian import Padding
@@ -31,10 +32,10 @@ class Representation(nn.Module):
     def planes(self, rgb: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, rgb: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, raw: bool = False) -> Tensor:
         with torch.autocast(rgb.device.type, enabled=False):
             planes = self.planes(rgb)
-        if self.std == (1.0,):
+        if raw or self.std == (1.0,):
             return planes
         mean, std = torch.tensor([self.mean, self.std]).to(planes, non_blocking=True)[..., None, None]
         return (planes - mean) / std
@@ -108,6 +109,17 @@ class NoiseFloorEdges(Edges):
         return self.ciconv((rgb + offset) / (1 + offset))
 
 
+class MeanSubtractedEdges(Edges):
+    """W done wrong, on AdaptSegNet's input: BGR from 0 to 255, less a mean. It exists as a control."""
+
+    def __init__(self, padding: Padding = "replicate") -> None:
+        super().__init__("W", padding)
+
+    def planes(self, rgb: Tensor) -> Tensor:
+        bgr = rgb.flip(1) * 255 - torch.tensor((104.007, 116.669, 122.679)).to(rgb, non_blocking=True)[:, None, None]
+        return ciconv(bgr, "W", self.ciconv.acting_scale, padding=self.ciconv.padding)
+
+
 class Reflectance(Representation):
     """DLInv's learnt reflectance. It is trained on pairs of pictures, and stays fixed in a segmenter."""
 
@@ -127,18 +139,24 @@ class Reflectance(Representation):
 
 
 class Stacked(Representation):
-    """Several representations side by side, optionally standardised over each picture."""
+    """Several representations side by side, standardised by their usual values ("fixed"), by "image", or not at all."""
 
-    def __init__(self, parts: Sequence[Representation], per_image: bool = False) -> None:
+    def __init__(self, parts: Sequence[Representation], standardisation: str = "fixed") -> None:
         super().__init__()
         self.parts = nn.ModuleList(parts)
         self.channels = sum(part.channels for part in parts)
-        self.per_image = per_image
+        self.standardisation = standardisation
 
     def planes(self, rgb: Tensor) -> Tensor:
-        planes = [part(rgb) for part in self.parts]
+        planes = [part(rgb, raw=self.standardisation != "fixed") for part in self.parts]
         stack = planes[0] if len(planes) == 1 else torch.cat(planes, 1)
-        return standardise(stack) if self.per_image else stack
+        return standardise(stack) if self.standardisation == "image" else stack
+
+
+def _lifted(rgb: Tensor) -> Tensor:
+    """A power curve that brings a dark picture's mean up towards a day picture's, and leaves a bright one alone."""
+    power = (math.log(0.35) / rgb.mean((1, 2, 3), keepdim=True).clamp(0.01, 0.35).log()).clamp_min(0.45)
+    return (rgb.clamp_min(0) + 0.004) ** power - 0.004**power
 
 
 def _unchanged(rgb: Tensor) -> Tensor:
@@ -148,9 +166,11 @@ def _unchanged(rgb: Tensor) -> Tensor:
 _EDGES: dict[str, Callable[..., Representation]] = {
     **{name: partial(Edges, name) for name in TERMS},
     "W-floor": NoiseFloorEdges,
+    "W-mean-subtracted": MeanSubtractedEdges,
 }
 REPRESENTATIONS: dict[str, Callable[..., Representation]] = {
     "rgb": partial(Fixed, _unchanged, 3, _IMAGENET_MEAN, _IMAGENET_STD, needs_colour=False),
+    "lifted-rgb": partial(Fixed, _lifted, 3, _IMAGENET_MEAN, _IMAGENET_STD, needs_colour=False),
     "grey": partial(Fixed, grey, 1, needs_colour=False),
     "log-rgb": LogRGB,
     "normalised-rgb": partial(Fixed, invariants.normalised_rgb, 3, (0.33,), (0.1,)),

@@ -31,8 +31,11 @@ def dichromatic(rgb: Tensor) -> Tensor:
 def comprehensive(rgb: Tensor, rounds: int = 5) -> Tensor:
     """Three planes in [0.27, 0.88], free of shading, shadow and the colour of the light."""
     for _ in range(rounds):
-        rgb = normalised_rgb(rgb)
-        rgb = rgb / (rgb.mean((2, 3), keepdim=True) + _EPS)
+        # Black stays black. Dividing it by ε round after round would overflow its gradient.
+        total = rgb.sum(1, keepdim=True)
+        rgb = rgb / torch.where(total > _EPS, total, 1)
+        mean = rgb.mean((2, 3), keepdim=True)
+        rgb = rgb / torch.where(mean > _EPS, mean, 1)
     return torch.sigmoid(rgb - 1)
 
 

@@ -109,22 +109,36 @@ def _illumination(rgb: Tensor, lamp: Tensor) -> Tensor:
 
 
 def _sky_glow(rgb: Tensor, lamp: Tensor) -> Tensor:
-    """From black to the haze over a town or the blue after sunset, relative to the lit scene."""
+    """From black to lit cloud over a town or the blue after sunset, relative to the lit scene."""
     colour = torch.lerp(lamp, black_body(uniform(rgb, 6000, 20000)[:, 0]).movedim(-1, 1), uniform(rgb))
-    return log_uniform(rgb, 0.01, 0.8) * colour * (0.6 + grid(rgb)[0])
+    cloud = torch.exp(uniform(rgb) ** 2 * _blotches(rgb, 6))
+    return log_uniform(rgb, 0.01, 1.2) * colour * cloud * (0.6 + grid(rgb)[0])
 
 
 def _emitters(rgb: Tensor, regions: Regions, lamp: Tensor) -> Tensor:
     """Things that shine, relative to the lit scene."""
     y = grid(rgb)[0]
     aloft = (y < 0.6).to(rgb.dtype).expand_as(rgb[:, :1]) if regions.ground is None else 1 - regions.ground
-    shine = _spots(aloft, 6, 4.0) * lamp + _spots(aloft, 3, 3.0) * log_uniform(rgb, 0.1, 2, planes=3)
+    lamps = _spots(aloft, 6, 5.0)
+    lamps = lamps + _haze(lamps) * log_uniform(rgb, 0.02, 1)
+    if regions.ground is not None:  # a wet road mirrors each lamp as a streak towards the camera
+        streaks = _enlarged(F.avg_pool2d(lamps.mean(2, keepdim=True), (1, 8), ceil_mode=True), rgb).clamp_max(6)
+        lamps = lamps + streaks * regions.ground * torch.exp(_blotches(rgb, 24)) * grey(rgb) * chance(rgb, 0.25)
+    shine = lamps * lamp + _spots(aloft, 3, 3.0) * log_uniform(rgb, 0.1, 2, planes=3)
     if regions.vehicle is not None:
         colour = torch.lerp(_colour(rgb, _TAIL_LIGHT), _colour(rgb, (1.1, 1.0, 0.8)), chance(rgb, 0.45))
         shine = shine + _spots(regions.vehicle, 4, 4.0, paired=True) * colour
     if regions.building is not None:
         shine = shine + _windows(rgb) * regions.building * lamp_colour(rgb).sqrt()
     return shine
+
+
+def _haze(lamps: Tensor) -> Tensor:
+    """Damp air spreads a lamp's light far wider than the lens does."""
+    coarse = F.avg_pool2d(lamps, 12, ceil_mode=True)
+    for _ in range(3):
+        coarse = F.avg_pool2d(F.pad(coarse, [2] * 4), 5, 1)
+    return _enlarged(coarse, lamps)
 
 
 def _spots(allowed: Tensor, count: int, largest: float, paired: bool = False) -> Tensor:

@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from nightseg.data.dataset import Dataset, Size
 from nightseg.data.pictures import upright_size
 from nightseg.errors import NightsegError
-from nightseg.inference.pytorch import TorchSegmenter
 from nightseg.inference.scoring import spread
 from nightseg.model.build import build, combine, resolve
 from nightseg.model.spec import SHORTEST_SIDE, Card, Spec
@@ -28,12 +27,19 @@ ADAPTING = ("adversarial", "self-train", "statistics")
 
 
 @dataclass(frozen=True)
+class Parent:
+    network: Network
+    card: Card
+    name: str
+
+
+@dataclass(frozen=True)
 class Parents:
     """The models that a recipe's `init`, `teacher` and `experts` name."""
 
-    init: TorchSegmenter | None = None
-    teacher: TorchSegmenter | None = None
-    experts: Sequence[TorchSegmenter] = ()
+    init: Parent | None = None
+    teacher: Parent | None = None
+    experts: Sequence[Parent] = ()
 
 
 def assemble(recipe: Recipe, dataset: Dataset, parents: Parents) -> tuple[Network, Card]:
@@ -69,19 +75,21 @@ def fitted_size(size: Size, dataset: Dataset, stretch: bool) -> Size:
     return max(round(shape[0] * zoom), SHORTEST_SIDE), max(round(shape[1] * zoom), SHORTEST_SIDE)
 
 
-def _of_experts(recipe: Recipe, experts: Sequence[TorchSegmenter]) -> tuple[Network, Card]:
+def _of_experts(recipe: Recipe, experts: Sequence[Parent]) -> tuple[Network, Card]:
     first = experts[0]
     for other in experts[1:]:
-        if other.classes != first.classes:
+        if other.card.classes != first.card.classes:
             raise NightsegError(
-                f"Experts must have the same classes, but {first.name} has {', '.join(first.classes)} and "
-                f"{other.name} has {', '.join(other.classes)}."
+                f"Experts must have the same classes, but {first.name} has {', '.join(first.card.classes)} and "
+                f"{other.name} has {', '.join(other.card.classes)}."
             )
         if other.card.size != first.card.size:
             log.warning("The experts were trained at different sizes. All will work at %s's.", first.name)
     fusion = "average" if recipe.model.fusion == "concat" else recipe.model.fusion
     spec = Spec(experts=tuple(expert.card.spec for expert in experts), fusion=fusion)
-    return combine(fusion, [expert.network for expert in experts], len(first.classes)), replace(first.card, spec=spec)
+    return combine(fusion, [expert.network for expert in experts], len(first.card.classes)), replace(
+        first.card, spec=spec
+    )
 
 
 def _fresh(recipe: Recipe, dataset: Dataset, parents: Parents) -> tuple[Network, Card]:
@@ -89,6 +97,8 @@ def _fresh(recipe: Recipe, dataset: Dataset, parents: Parents) -> tuple[Network,
     spec, stretch = recipe.model, recipe.stretch or dataset.classifies
     if dataset.classifies and not spec.head.startswith("classifier"):
         spec = replace(spec, head="classifier", detail=None)
+    elif not dataset.classifies and spec.head.startswith("classifier") and parents.init:
+        spec = replace(spec, head="light", detail="auto")
     spec = resolve(spec)
     network = build(spec, len(classes), fetch=parents.init is None or bool(spec.frozen))
     if parents.init:

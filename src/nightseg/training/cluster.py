@@ -15,12 +15,13 @@ from lightning.fabric.plugins.environments import (
 from lightning.fabric.strategies import DDPStrategy
 
 from nightseg.errors import UsageError
-from nightseg.inference.devices import choose_device, prefers_bfloat16
+from nightseg.inference.devices import choose_device
 
 
 @cache
 def launch(device: str | None = None, devices: int = 1) -> Fabric:
     """A launcher's own process count replaces `devices`."""
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.ERROR)
     logging.getLogger("lightning.fabric.utilities.rank_zero").setLevel(logging.ERROR)
     logging.getLogger("lightning.fabric.utilities.distributed").setLevel(logging.ERROR)
     # Named, because Fabric's own search can hang probing MPI.
@@ -42,7 +43,6 @@ def launch(device: str | None = None, devices: int = 1) -> Fabric:
         num_nodes=nodes,
         # Each process keeps its own batch statistics: sharing them would overwrite what a second forward pass needs.
         strategy=DDPStrategy(broadcast_buffers=False, find_unused_parameters=True) if several else "auto",
-        precision="bf16-mixed" if prefers_bfloat16(place) else "32-true",
         plugins=[cluster],
     )
     if several:

@@ -18,10 +18,10 @@ from nightseg.errors import NightsegError, UsageError, unknown
 from nightseg.files import PathLike
 from nightseg.inference import ranks
 from nightseg.inference.loading import load
-from nightseg.inference.pytorch import TorchSegmenter
 from nightseg.inference.segmenter import Segmenter
-from nightseg.model.locate import find
-from nightseg.training.assembly import ADAPTING, Parents
+from nightseg.model.locate import find, locate
+from nightseg.model.store import read_model
+from nightseg.training.assembly import ADAPTING, Parent, Parents
 from nightseg.training.cluster import launch
 from nightseg.training.folder import RunFolder
 from nightseg.training.recipe import Recipe, Settings, make_recipe, parse_settings, recipe_content, recipes
@@ -187,11 +187,11 @@ class _Stages:
         init, teacher = (self._open(name) if name else None for name in (recipe.init, recipe.teacher))
         return Parents(init, teacher, [self._open(name) for name in recipe.experts])
 
-    def _open(self, name: str) -> TorchSegmenter:
-        model = load(self._trained(name) if _is_stage(name) else name, device=str(self.fabric.device))
-        if not isinstance(model, TorchSegmenter):
+    def _open(self, name: str) -> Parent:
+        path = locate(self._trained(name) if _is_stage(name) else name)
+        if path.suffix.lower() == ".onnx":
             raise NightsegError(f"{name} is an exported file, which cannot take part in training. Give its run folder.")
-        return model
+        return Parent(*read_model(path), name)
 
     def _trained(self, name: str) -> Path:
         folder = RunFolder(self.folder.stages / name)

@@ -18,7 +18,6 @@ from nightseg.data.survey import survey
 from nightseg.errors import NightsegError
 from nightseg.inference import ranks
 from nightseg.inference.pytorch import TorchSegmenter, to_tensor
-from nightseg.inference.segmenter import likeliest
 from nightseg.model.spec import Card, working_size
 from nightseg.progress import track
 from nightseg.training.assembly import fitted_size
@@ -72,7 +71,9 @@ class Feed:
                 np.random.default_rng(0).permutation(count)[:most].tolist(), "Labelling the footage", count
             ):
                 picture = store[index][0]
-                pixels[index] = count_values(store.put(index, picture, _careful_mask(teacher, picture))[1])[:classes]
+                pixels[index] = count_values(
+                    store.put(index, picture, _careful_mask(teacher, picture, self._recipe.self_train.threshold))[1]
+                )[:classes]
                 if time.monotonic() > deadline:
                     break
             return pixels
@@ -123,8 +124,10 @@ def checked_pixels(dataset: Dataset, needs_colour: bool, store: FrameStore | Non
 
 
 @torch.inference_mode()
-def _careful_mask(teacher: TorchSegmenter, picture: np.ndarray) -> np.ndarray:
+def _careful_mask(teacher: TorchSegmenter, picture: np.ndarray, threshold: float) -> np.ndarray:
     """The teacher's answer, averaged with its answer for the mirror image."""
     rgb = to_tensor(picture, teacher.device, teacher.card.working_size(*picture.shape[:2]))
     plain, mirrored = teacher.logits(torch.cat([rgb, rgb.flip(3)]))
-    return likeliest((plain + mirrored.flip(2)).contiguous().cpu().numpy() / 2, picture.shape[:2])
+    logits = ((plain + mirrored.flip(2)) / 2).contiguous().cpu().numpy()
+    result = teacher._from_logits(picture, logits)
+    return np.where(result.confidence >= threshold, result.mask, 255).astype(np.uint8)

@@ -17,6 +17,7 @@ from lightning.fabric import Fabric
 from torch import Tensor
 
 from nightseg.errors import NightsegError
+from nightseg.inference.devices import prefers_bfloat16
 from nightseg.model.store import borrowed_encoders, own_state
 from nightseg.progress import bar, console, threaded
 from nightseg.training.objectives import Objective
@@ -143,7 +144,9 @@ class Loop:
         for group, rate in self._groups:
             group["lr"] = rate * rate_factor(settings, progress, position.plateau.drops)
         batch = {name: part.to(fabric.device, non_blocking=True) for name, part in batch.items()}
-        losses = module({name: part if part.is_floating_point() else part.long() for name, part in batch.items()})
+        # Not Fabric's mixed precision: that also rounds the inputs, and the invariants need every bit of them.
+        with torch.autocast(fabric.device.type, torch.bfloat16, enabled=prefers_bfloat16(fabric.device)):
+            losses = module({name: part if part.is_floating_point() else part.long() for name, part in batch.items()})
         if self.optimisers:
             fabric.backward(torch.stack(list(losses.values())).sum())
         for optimiser in self.optimisers:

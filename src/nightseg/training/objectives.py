@@ -13,7 +13,10 @@ from nightseg.nn.dlinv import Decomposer
 from nightseg.nn.encoders import Adapter, TimmEncoder
 from nightseg.nn.network import Discriminator, Network
 from nightseg.nn.norms import batch_norms
+from nightseg.physics.camera import photograph
+from nightseg.physics.colour import to_linear
 from nightseg.physics.draws import chance
+from nightseg.physics.night import light_pools
 from nightseg.training.augment import Lighting, jitter
 from nightseg.training.batches import UNLABELLED
 from nightseg.training.losses import LabelLoss, domain_loss, soft_cross_entropy
@@ -167,6 +170,10 @@ class SelfTrain(Supervised):
                 guessed = torch.where(confidence >= settings.threshold, guessed, UNLABELLED)
         mixed, guessed = paste_classes(source, labels, target, guessed, self.recipe)
         mixed = jitter(mixed, self.recipe.augment)
+        if settings.darken:
+            with torch.autocast(mixed.device.type, enabled=False):
+                darker = photograph(to_linear(mixed) * (0.1 + light_pools(mixed, 2).sum(1, keepdim=True)))
+            mixed = torch.lerp(mixed, darker, chance(mixed, settings.darken))
         if settings.masking:
             keep = torch.rand(len(mixed), 1, 7, 7, device=mixed.device) >= settings.masking
             mixed = torch.lerp(mixed.mean((2, 3), keepdim=True), mixed, F.interpolate(keep.float(), mixed.shape[2:]))

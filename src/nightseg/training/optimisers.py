@@ -19,10 +19,12 @@ def make_optimiser(module: nn.Module, settings: Optimiser) -> torch.optim.Optimi
             norm.requires_grad_(False)
     groups = defaultdict(list)
     for name, parameter in module.named_parameters():
+        in_encoder = ".body." in name or ".adapters." in name
+        if in_encoder and not settings.encoder_factor:
+            parameter.requires_grad_(False)  # spares the backward pass through it
         if parameter.requires_grad:
             # Decay would pull CIConv's σ to 1. The papers' optimisers decay everything else; AdamW spares vectors.
             spared = name.endswith("ciconv.scale") or (settings.name == "adamw" and parameter.dim() < 2)
-            in_encoder = ".body." in name or ".adapters." in name
             groups[settings.encoder_factor if in_encoder else 1, 0 if spared else settings.weight_decay].append(
                 parameter
             )

@@ -39,7 +39,7 @@ class Augment(Record, frozen=True):
     zoom: tuple[Positive, Positive] = (0.7, 1.4)
     rotate: Weight = 0.0
     flip: bool = True
-    rare: Share = 0.5
+    rare: Share = 0.75
     brightness: Share = 0.2
     contrast: Share = 0.2
     saturation: Share = 0.2
@@ -48,7 +48,7 @@ class Augment(Record, frozen=True):
 
 
 class Loss(Record, frozen=True):
-    class_balance: Share = 0.25
+    class_balance: Share = 0.15
     dice: Weight = 1.0
     auxiliary: Weight = 0.1
     anchor: Weight = 0.0
@@ -74,6 +74,7 @@ class SelfTrain(Record, frozen=True):
     masking: Share = 0.0
     weight: Weight = 1.0
     offline: bool = False
+    darken: Share = 0.0
     guard: bool = True
 
 
@@ -93,7 +94,7 @@ class Recipe(Record, frozen=True):
     stretch: bool = False
     crop: tuple[Side, Side] | None = (224, 224)
     target_size: tuple[Side, Side] | None = None
-    batch: Count = 6
+    batch: Count = 4
     # The budget is the first of minutes, epochs and steps that is set.
     minutes: Positive | None = None
     epochs: Positive | None = None

@@ -77,7 +77,8 @@ class Run:
         recipe, folder = self.recipe, self.folder
         state = folder.read_state(feed.fingerprint)
         labelled = None
-        teacher = self.parents.teacher or (self.parents.init if recipe.self_train.offline else None)
+        parent = self.parents.teacher or (self.parents.init if recipe.self_train.offline else None)
+        teacher = self._segmenter(parent.network, parent.card) if parent else None
         if teacher and feed.target:
             # A resumed run must use the frames that the first sitting had time for.
             seconds = 60 * recipe.minutes * _LABELLING_SHARE if recipe.minutes and not state else None
@@ -123,11 +124,11 @@ class Run:
 
     def _finish(self, network: Network, card: Card, position: Position, extras: dict[str, Any]) -> None:
         model, folder = self._segmenter(network, card), self.folder
-        ranks.on_first(lambda: model.save(folder.model))
+        ranks.on_first(lambda: write_model(folder.model, network, card))
         if self.val:
             scored = score(model, self.val)
-            model.card = replace(card, scores={"/".join(Path(self.val.name).parts[-2:]): scored.score.miou})
-            ranks.on_first(lambda: model.save(folder.model))
+            scored_card = replace(card, scores={"/".join(Path(self.val.name).parts[-2:]): scored.score.miou})
+            ranks.on_first(lambda: write_model(folder.model, network, scored_card))
             position.curve.append((position.step, position.seconds, scored.score.miou))
             log.info("mIoU on %s: %.1f", self.val.name, scored.score.miou)
         elif self.report:
@@ -147,7 +148,7 @@ class Run:
             ranks.on_first(lambda: write_report(folder.report, [scored], note))
 
     def _segmenter(self, network: Network, card: Card) -> TorchSegmenter:
-        return TorchSegmenter(network.eval(), card, str(self.folder.path))
+        return TorchSegmenter(deepcopy(network).to(self.fabric.device), card, str(self.folder.path))
 
     def _refuse_changed_recipe(self) -> None:
         stored = self.folder.stored_recipe()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import triton
@@ -11,12 +11,13 @@ from torch import Tensor
 
 from nightseg.physics import formulas
 
-Block = Any
+# Triton evaluates a kernel's annotations, and allows only its own types there.
+Block: TypeAlias = tl.tensor
 
 
 def _jit(formula: Callable[..., Any]) -> Any:
     # Triton wants its language module among a function's globals, which `formulas` must not import.
-    return triton.jit(FunctionType(formula.__code__, {"tl": tl, "__name__": formula.__module__}))
+    return triton.jit(FunctionType(formula.__code__, {"tl": tl, "Number": Block, "__name__": formula.__module__}))
 
 
 _TERMS = {name: _jit(term) for name, term in formulas.TERMS.items()}

@@ -1,0 +1,128 @@
+"""Ju's comparison of CIConv with and without adaptation, and the two controls that it lacks."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nightseg.data.layouts import open_dataset
+from nightseg.data.pictures import to_bytes
+from nightseg.files import read_text
+from nightseg.inference.loading import load
+from nightseg.inference.scoring import spread
+from nightseg.report import plots
+from nightseg.report.page import Figure, Section, Table, picture
+from nightseg.studies.grid import Grid, beside_paper, with_spread
+from nightseg.studies.streets import Task, tasks
+
+_ROWS: dict[str, tuple[str, dict[str, Any]]] = {
+    "RefineNet": ("refinenet", {}),
+    "W-RefineNet": ("w-refinenet", {}),
+    "AdaptSegNet": ("adaptsegnet", {}),
+    "W-AdaptSegNet": ("w-adaptsegnet", {}),
+    "DeepLab, not adapted": ("deeplab", {}),
+    "W-AdaptSegNet, mean-subtracted": ("w-adaptsegnet", {"model.input": "W-mean-subtracted"}),
+}
+# As printed, and the same sums over the 17 classes that Nighttime Driving has.
+_PAPER = {
+    "RefineNet": (23.7, 25.1),
+    "W-RefineNet": (24.6, 27.6),
+    "AdaptSegNet": (30.3, 33.8),
+    "W-AdaptSegNet": (22.8, 25.6),
+}
+# The papers' SGD schedules have barely begun after so few steps.
+_REDUCED = {
+    "model.encoder": "resnet18.a1_in1k",
+    "optimiser": {"rate": 3e-4, "encoder_factor": 1},
+    "loss": {"class_balance": 0.25, "dice": 0},
+    "augment.rare": 0.75,
+    "target_size": None,
+    "batch": 2,
+}
+_SMOKE = _REDUCED | {"size": [64, 96], "crop": [64, 64]}
+_SMALL = _REDUCED | {"size": [216, 288], "crop": [128, 128]}
+
+
+def run(grid: Grid) -> tuple[str, list[Section]]:
+    found = tasks(grid, "minicity")
+    seeds = {row: range(grid.pick(1, 3 if row in _PAPER or "DeepLab" in row else 1, 3)) for row in _ROWS}
+    grid.share([partial(_cell, grid, task, row, seed) for row in _ROWS for task in found for seed in seeds[row]])
+    cells = {task.name: {row: [_cell(grid, task, row, seed) for seed in seeds[row]] for row in _ROWS} for task in found}
+
+    tests = [(task, test) for task in found for test in task.tests]
+    rows = {row: [with_spread([cell[test] for cell in cells[task.name][row]]) for task, test in tests] for row in _ROWS}
+    table = beside_paper(
+        [f"{task.name} {test}" for task, test in tests], rows, _PAPER, ["night, as printed", "night, one divisor"]
+    )
+    text = "Every row is divided by the number of classes that have labelled pixels. ± is the standard deviation over seeds."
+    sections = [Section("Table 1", text, [table]), *(_details(grid, task, cells[task.name]) for task in found)]
+    network = grid.pick(
+        "ResNet-18 for 8 steps",
+        "a pretrained ResNet-18 in place of ResNet-101, AdamW in place of SGD, and 200 steps",
+        "the published recipes",
+    )
+    return (
+        f"mIoU in percent, with {network}. Ju trains on Minicity and scores on Nighttime Driving, so compare orderings, not values.",
+        sections,
+    )
+
+
+def _name(task: Task, row: str, seed: int) -> str:
+    return f"{task.name}/{row.replace(', ', '_').replace(' ', '-')}.{seed}"
+
+
+def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
+    def compute() -> dict[str, Any]:
+        recipe, own = _ROWS[row]
+        # Ju's own departures from the two code bases. The paper's rate of 0.1 for RefineNet is not followed; see the docs.
+        published = {"epochs": 175} | ({"batch": 3, "optimiser.period": 30 / 175} if "refinenet" in recipe else {})
+        run = grid.train(
+            _name(task, row, seed),
+            task.train,
+            grid.pick(_SMOKE, _SMALL, published) | own,
+            recipe=recipe,
+            steps=grid.pick(8, 200, None),
+            seed=seed,
+            target=task.footage if "adaptsegnet" in recipe else None,
+            val=task.tests[task.dark] if seed == 0 else None,  # for Figure 3 only: the last weights are always kept
+        )
+        model, curve = load(run, device=grid.device), json.loads(read_text(run / "metrics.json"))["curve"]
+        palette = model.card.class_list.palette()
+        masks = [picture(palette[model.segment(pixels).mask], flat=True).source for _, pixels, _ in _examples(task)]
+        return task.scores(model) | {"curve": curve, "masks": masks}
+
+    return grid.cell(_name(task, row, seed), compute)
+
+
+def _details(grid: Grid, task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
+    classes = [name for name, value in cells["RefineNet"][0]["iou"].items() if value is not None]
+    rows = [
+        [row, *(float(np.mean([cell["iou"][name] for cell in own])) for name in classes)] for row, own in cells.items()
+    ]
+    curves = {
+        row: ([point["step"] for point in own[0]["curve"]], [point["miou"] for point in own[0]["curve"]])
+        for row, own in cells.items()
+    }
+    caption = "Figure 3. All but the last point use a few frames."
+    section = Section(
+        f"{task.name} {task.dark}",
+        "IoU by class, then Figures 3 and 2.",
+        [Table(["", *classes], rows)],
+        [plots.lines(curves, "step", "mIoU (%)", caption)],
+    )
+    for index, (name, pixels, truth) in enumerate(_examples(task)):
+        predictions = [Figure(cells[row][0]["masks"][index], row) for row in _PAPER]
+        section.strips.append(
+            (name, [picture(to_bytes(pixels), "picture"), picture(truth, "truth", flat=True), *predictions])
+        )
+    return section
+
+
+def _examples(task: Task) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Three dark frames: the name, the picture and its labels in colour."""
+    dataset = open_dataset(task.tests[task.dark])
+    for index in spread(len(dataset), 3):
+        pixels, truth = dataset.load(index)
+        yield dataset.frames[index].picture.name, pixels, dataset.classes.palette()[truth]

@@ -1,0 +1,242 @@
+"""The thesis's 3DMNIST experiments: which parts of a network make it sensitive to the light."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from nightseg.data.layouts import open_dataset
+from nightseg.data.pictures import read_picture, to_float
+from nightseg.inference.invariant import draw
+from nightseg.inference.loading import load
+from nightseg.inference.pytorch import to_tensor
+from nightseg.inference.scoring import score, spread
+from nightseg.model.locate import locate
+from nightseg.model.store import read_model
+from nightseg.nn.representations import representation
+from nightseg.report import plots
+from nightseg.report.page import Section, Table, picture
+from nightseg.studies.digits import TEST_SETS, render_3dmnist
+from nightseg.studies.grid import Grid, beside_paper, with_spread
+
+_FLAT = {"head": "classifier-flat"}
+_TOYS: dict[str, dict[str, Any]] = {
+    "Base": {"encoder": "toy", **_FLAT},
+    "Res": {"encoder": "toy-residual", **_FLAT},
+    "BN": {"encoder": "toy-norm", **_FLAT},
+    "GAP": {"encoder": "toy", "head": "classifier"},
+    "Extended GAP": {"encoder": "toy-wide", "head": "classifier"},
+    "IN": {"encoder": "toy-norm", "norm": "instance", **_FLAT},
+    "IN+BN": {"encoder": "toy-norm", "norm": "instance-early", **_FLAT},
+    "IS": {"encoder": "toy-norm", "standardise": "image", **_FLAT},
+}
+_LARGE: dict[str, dict[str, Any]] = {
+    f"{network} {planes}": {**model, "input": planes}
+    for network, model in (
+        ("ResNet-18", {"encoder": "resnet18", "head": "classifier"}),
+        ("VGG16", {"encoder": "vgg16", **_FLAT}),
+    )
+    for planes in ("rgb", "comp", "n-lambda")
+}
+# Accuracy on Baseline, Dark, Local and Color.
+_PAPER = {
+    "ResNet-18 rgb": (98.5, 10.4, 21.2, 10.1),
+    "ResNet-18 comp": (98.6, 98.5, 98.6, 98.5),
+    "ResNet-18 n-lambda": (98.2, 97.9, 95.1, 29.6),
+    "VGG16 rgb": (98.6, 98.1, 97.4, 96.4),
+    "VGG16 comp": (98.6, 98.6, 98.6, 98.5),
+    "VGG16 n-lambda": (98.4, 98.5, 97.0, 89.9),
+    "Base": (96.3, 95.8, 92.3, 93.3),
+    "Res": (98.1, 97.8, 95.2, 97.1),
+    "BN": (96.4, 32.0, 46.4, 63.0),
+    "GAP": (94.4, 93.8, 71.0, 42.2),
+    "Extended GAP": (97.1, 96.2, 83.0, 57.8),
+    "IN": (93.8, 94.2, 64.6, 93.5),
+    "IN+BN": (95.4, 96.1, 66.0, 93.3),
+    "IS": (93.4, 93.4, 11.9, 93.2),
+}
+_PAPER_PARAMETERS = {"Base": [9898], "Res": [33034], "BN": [10090], "GAP": [7338], "Extended GAP": [47018]}
+_PAPER_MEANS = {
+    "baseline": ("0.25 0.48 0.34",),
+    "dark": ("0.10 0.19 0.14",),
+    "local": ("0.14 0.24 0.18",),
+    "color": ("0.10 0.36 0.34",),
+}
+_SHORT = " At this scale the runs are short, and use Adam in place of RMSProp."
+_STILL = {
+    "zoom": [1, 1],
+    "flip": False,
+    "rare": 0,
+    "brightness": 0,
+    "contrast": 0,
+    "saturation": 0,
+    "hue": 0,
+    "night": 0,
+}
+
+
+def run(grid: Grid) -> tuple[str, list[Section]]:
+    counts, mnist = grid.pick((600, 100), (11_000, 1000), (11_000, 1000)), grid.dataset("mnist")
+    data = grid.prepared(f"3dmnist-{counts[0]}", lambda folder: render_3dmnist(mnist, folder, *counts))
+    names = [*(_LARGE if grid.scale != "smoke" else ()), *_TOYS]
+    seeds = {name: range(grid.pick(1, 3 if name in _TOYS else 1, 3)) for name in names}
+    grid.share([partial(_cell, grid, data, name, seed) for name in names for seed in seeds[name]])
+    cells = {name: [_cell(grid, data, name, seed) for seed in seeds[name]] for name in names}
+
+    def section(title: str, text: str, members: list[str]) -> Section:
+        rows = {name: [with_spread([cell[test] for cell in cells[name]]) for test in TEST_SETS] for name in members}
+        means = {test: [float(np.mean([cell[test] for cell in cells[name]])) for name in members] for test in TEST_SETS}
+        return Section(
+            title, text, [beside_paper(TEST_SETS, rows, _PAPER)], [plots.bars(members, means, "accuracy (%)")]
+        )
+
+    toys = section(
+        "Tables 5 and 4.2",
+        "The toy networks. The thesis counts batch norm's 96 running statistics as parameters.",
+        list(_PAPER_PARAMETERS),
+    )
+    toys.tables.append(
+        beside_paper(
+            ["parameters"], {name: [cells[name][0]["parameters"]] for name in _PAPER_PARAMETERS}, _PAPER_PARAMETERS
+        )
+    )
+    sections = [
+        _looks(data),
+        *(
+            [
+                section(
+                    "Table 3", "Large networks, from scratch. VGG16 ends in one dense layer, not three.", list(_LARGE)
+                )
+            ]
+            if grid.scale != "smoke"
+            else []
+        ),
+        toys,
+        section(
+            "Table 6",
+            "The BN toy network with batch norm, instance norm, both, and input standardisation.",
+            ["BN", "IN", "IN+BN", "IS"],
+        ),
+        _activations(grid.work / "Extended GAP-0", data),
+    ]
+    frames = len(open_dataset(data, "train"))
+    return (
+        f"Accuracy in percent on 3DMNIST, rendered with Mitsuba: {frames} training digits, and {counts[1]} others under four lights. ± is the standard deviation over seeds."
+        + grid.pick(_SHORT, _SHORT, ""),
+        sections,
+    )
+
+
+def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
+    def compute() -> dict[str, Any]:
+        model = {**(_TOYS | _LARGE)[name], "pretrained": False}
+        # The thesis feeds values in [0, 1]. Subtracting a mean would itself make a network sensitive to gain.
+        model.setdefault("standardise", "none")
+        optimiser: dict[str, Any] = {
+            "rate": 1e-4 if "VGG" in name else 1e-3,
+            "encoder_factor": 1,
+            "weight_decay": 0,
+            "clip": None,
+        }
+        if grid.scale == "paper":
+            optimiser |= {"name": "rmsprop", "schedule": "plateau", "warmup": 0}
+        elif name in _TOYS:
+            optimiser["rate"] = 4e-3
+        steps, batch = grid.pick(
+            (100, 25), (700, 50) if name in _TOYS else (150, 12 if "VGG" in name else 25), (22_000, 50)
+        )
+        settings = {
+            "model": model,
+            "optimiser": optimiser,
+            "augment": _STILL,
+            "loss.class_balance": 0,
+            "crop": None,
+            "batch": batch,
+        }
+        run = grid.train(f"{name}-{seed}", data, settings | {"size": [96, 96]}, steps=steps, seed=seed)
+        trained, results = load(run, device=grid.device), {}
+        for test in TEST_SETS:
+            dataset = open_dataset(f"{data}:test_{test}")
+            most = 200 if name in _LARGE and grid.scale == "small" else len(dataset)
+            results[test] = score(trained, dataset, indices=spread(len(dataset), most)).score.accuracy
+        return results | {"parameters": sum(weight.numel() for weight in read_model(locate(run))[0].parameters())}
+
+    return grid.cell(f"{name}-{seed}", compute)
+
+
+def _pictures(data: Path, test: str, most: int) -> list[np.ndarray]:
+    dataset = open_dataset(f"{data}:test_{test}")
+    return [read_picture(dataset.frames[index].picture) for index in spread(len(dataset), most)]
+
+
+def _looks(data: Path) -> Section:
+    samples = {test: _pictures(data, test, 200) for test in TEST_SETS}
+    rows = {}
+    for test, pictures in samples.items():
+        channels = to_float(np.stack(pictures)).reshape(-1, 3).T
+        rows[test] = [f"{plane.mean():.2f} ± {plane.std():.2f}" for plane in channels]
+    strips = [
+        (
+            name,
+            [
+                picture(draw(representation(name), pictures[len(pictures) // 3]), test)
+                for test, pictures in samples.items()
+            ],
+        )
+        for name in ("rgb", "comp", "n-lambda")
+    ]
+    return Section(
+        "Figure 3 and Table 4.3",
+        "The test sets, and their channels' statistics.",
+        [beside_paper("RGB", rows, _PAPER_MEANS, ["means"])],
+        strips=strips,
+    )
+
+
+@torch.inference_mode()
+def _activations(run: Path, data: Path) -> Section:
+    network = read_model(locate(run))[0]
+    features = {
+        test: network.encode(torch.cat([to_tensor(one, torch.device("cpu")) for one in _pictures(data, test, 50)]))[-1]
+        for test in TEST_SETS
+    }
+    baseline = features.pop("baseline")
+    active = baseline > 0.05 * baseline.max()
+    ratios = {test: (feature / baseline)[active] for test, feature in features.items()}
+
+    def histogram(values: torch.Tensor, top: float) -> tuple[list[float], list[float]]:
+        counts, edges = np.histogram(values.numpy(), 40, (0, top))
+        return ((edges[1:] + edges[:-1]) / 2).tolist(), (100 * counts / values.numel()).tolist()
+
+    pooled = [feature.mean((2, 3)) for feature in (baseline, features["color"])]
+    changes = {
+        "single neurons": (features["color"] - baseline).abs() / baseline.mean(),
+        "pooled maps": (pooled[1] - pooled[0]).abs() / baseline.mean(),
+    }
+    figures = [
+        plots.lines(
+            {test: histogram(values, 1.6) for test, values in ratios.items()},
+            "activation ÷ its value on Baseline",
+            "neurons (%)",
+            "Figure 4.2",
+        ),
+        plots.lines(
+            {name: histogram(values, 2) for name, values in changes.items()},
+            "change on Color ÷ mean activation",
+            "share (%)",
+            "Figure 4",
+        ),
+    ]
+    quartiles = [
+        [test, *(f"{value:.2f}" for value in np.percentile(values.numpy(), [25, 50, 75]))]
+        for test, values in ratios.items()
+    ]
+    text = "The last feature of the extended GAP network. The thesis finds that Dark's gain of 0.4 passes through unchanged."
+    return Section(
+        "Activations",
+        text,
+        [Table(["ratio to Baseline", "lower quartile", "median", "upper quartile"], quartiles)],
+        figures,
+    )
