@@ -39,7 +39,9 @@ WORK = Path(_scratch.name)
 
 def ciconv():
     def rows():
-        cases = [((3, 3, 384, 768), name, sigma) for name in "EWCNH" for sigma in (0.5, 1, 4)]
+        cases = [((3, 3, 384, 768), name, sigma) for name in "EWCNH" for sigma in (0.5, 1)]
+        # On a CPU the dense form takes a quarter of a minute a call at σ = 4.
+        cases += [((3, 3, 384, 768), "W", 4)] if DEVICE == "cuda" else [((1, 3, 192, 384), "W", 4)]
         for shape, name, sigma in cases + [(shape, "W", 1) for shape in ((2, 3, 333, 517), (1, 3, 1080, 1920))]:
             rgb, layer = torch.rand(shape, device=DEVICE), nightseg.CIConv2d(name, scale=math.log2(sigma)).to(DEVICE)
             gradient, row = torch.randn_like(rgb[:, :1]), ["×".join(map(str, shape)), name, sigma]

@@ -185,7 +185,7 @@ def test_works_in_threads_and_in_forked_loader_workers():
 
 
 def test_triton_kernel_in_the_interpreter():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.8")  # 3.6's interpreter fails on a current NumPy
     script = """
 import torch
 from dense import dense_ciconv

@@ -119,7 +119,7 @@ def test_the_adversarial_step_equals_a_plain_two_optimiser_step(name, head, batc
     decayed = [
         weight
         for key, weight in network.named_parameters()
-        if "scale" not in key and key.split(".")[-2] != "1" or "head" in key
+        if ("scale" not in key and key.split(".")[-2] != "1") or "head" in key
     ]
     groups = [{"params": decayed, "weight_decay": 5e-4}, {"params": [network.scale_layers()[0].scale]}]
     sgd, adam = torch.optim.SGD(groups, 2.5e-3, 0.9), torch.optim.Adam(critics.parameters(), 1e-4, (0.9, 0.99))

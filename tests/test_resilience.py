@@ -49,7 +49,7 @@ def test_interrupting_and_resuming_gives_the_same_weights(kind, run, day, night,
             return nightseg.distil(run, day, out, target=night / "images", **options, **ON_CPU)
         return nightseg.adapt(run, day, night / "images", out, method=kind, **options, **ON_CPU)
 
-    options = {"steps": 10, "seed": 3, "settings": TINY | {"model.input": "W", "self_train.guard": False}}
+    options = {"steps": 10, "seed": 3, "settings": TINY | {"model.input": "W", "footage.guard": False}}
     start(tmp_path / "whole", **options)
     at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT if kind == "train" else signal.SIGTERM))
     with pytest.raises(Interrupted, match="after step 5"):

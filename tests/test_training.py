@@ -175,7 +175,7 @@ def test_empty_tiny_and_daytime_targets_are_called_so(run, day, tmp_path, caplog
 
 
 def test_harmful_adaptation_returns_the_unadapted_model(run, day, night, tmp_path, caplog):
-    wrecking = {"optimiser.rate": 30, "self_train.momentum": 0}
+    wrecking = {"optimiser.rate": 30, "footage.momentum": 0}
     nightseg.adapt(run, day, night / "images", tmp_path, settings=wrecking, steps=3, report=False)
     assert same_tensors(weights(tmp_path), weights(run))
     assert metrics(tmp_path)["rejected"] in caplog.text

@@ -172,7 +172,7 @@ def invariant(
         Argument(
             metavar="NAME",
             help="CIConv's E, W, C, N, H or W-floor; the thesis's normalised-rgb, dichromatic, comp, hue-ratio, "
-            "c-lambda, n-lambda or dlinv; or rgb, grey or log-rgb.",
+            "c-lambda, n-lambda or dlinv; or rgb, lifted-rgb, grey or log-rgb.",
         ),
     ],
     inputs: o.Inputs,

@@ -78,7 +78,15 @@ def _trace(network: Network, card: Card) -> Any:
     # The exporter records the source paths of this machine in each node.
     for part in (graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.input, *graph.graph.output):
         del part.metadata_props[:]
-    del graph.graph.value_info[:]
+    for node in graph.graph.node:
+        settings = {attribute.name: attribute for attribute in node.attribute}
+        # PyTorch's antialiasing leaves out what lies past the border, which the exporter does not say.
+        if node.op_type == "Resize" and "antialias" in settings and settings["antialias"].i:
+            if "exclude_outside" not in settings:
+                settings["exclude_outside"] = node.attribute.add(
+                    name="exclude_outside", type=settings["antialias"].type
+                )
+            settings["exclude_outside"].i = 1
     return graph
 
 
@@ -131,7 +139,7 @@ def _wrap(model: Any, card: Card) -> Any:
     for field, content in ((graph.node, nodes), (graph.input, frames[0].input), (graph.output, frames[0].output)):
         del field[:]
         field.extend(content)
-    del graph.value_info[:]
+    del graph.value_info[:]  # it describes the example's sizes
     return model
 
 
@@ -148,7 +156,7 @@ def _verify(source: TorchSegmenter, exported: OnnxSegmenter, tolerance: float) -
             raise NightsegError(
                 f"The exported model does not match PyTorch at {size[0]}×{size[1]}, so it was not kept."
             )
-        agreements.append((mask == source._from_logits(pixels, expected).mask).mean())
+        agreements.append((mask == source.from_logits(pixels, expected).mask).mean())
     return float(np.mean(agreements))
 
 

@@ -34,7 +34,7 @@ class TorchSegmenter(Segmenter):
             torch.cat([to_tensor(picture, self.device, self.card.working_size(*size)) for picture in pictures])
         )
         if self.device.type == "cpu" or self.network.classifies:
-            return list(map(self._from_logits, pictures, logits.contiguous().cpu().numpy()))
+            return list(map(self.from_logits, pictures, logits.contiguous().cpu().numpy()))
         masks = torch.cat([resize(one[None], size).argmax(1).byte() for one in logits]).cpu().numpy()
         confidences = logits.softmax(1).amax(1).cpu().numpy()
         return [

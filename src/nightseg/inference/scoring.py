@@ -15,7 +15,6 @@ from nightseg.inference.predictions import Predictions
 from nightseg.inference.segmenter import Segmenter
 from nightseg.progress import threaded, track
 
-
 # Changes a picture before the model sees it, given the frame's index, the picture and its labels.
 Alteration = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
 

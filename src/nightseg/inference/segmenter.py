@@ -85,7 +85,7 @@ class Segmenter:
         """Segment pictures of one size and type."""
         raise NotImplementedError
 
-    def _from_logits(self, picture: np.ndarray, logits: np.ndarray) -> Result:
+    def from_logits(self, picture: np.ndarray, logits: np.ndarray) -> Result:
         confidence = 1 / np.exp(logits - logits.max(0)).sum(0)
         return Result(picture, self.card.class_list, lambda: likeliest(logits, picture.shape[:2]), confidence)
 

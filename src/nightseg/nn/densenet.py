@@ -85,6 +85,7 @@ class DenseHead(Head):
         for up, block, carried, skip in zip(self.ups, self.blocks, self._carried, features[-2::-1], strict=False):
             grown = up(x[:, -carried:])
             height, width = skip.shape[2:]
-            top, left = (grown.shape[2] - height) // 2, (grown.shape[3] - width) // 2
+            # The excess is at most 2. This is half of it, without the floor division that ONNX export gets wrong.
+            top, left = torch.sym_max(grown.shape[2] - height - 1, 0), torch.sym_max(grown.shape[3] - width - 1, 0)
             x = block(torch.cat([grown.narrow(2, top, height).narrow(3, left, width), skip], 1))
         return [self.classify(x)]

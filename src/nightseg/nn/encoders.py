@@ -155,11 +155,23 @@ class ViTEncoder(TimmEncoder):
         # timm's own resampling of positions branches on the size, which would pin an export to one.
         body, patches = self.body, self.body.patch_embed.proj(planes)
         skipped = 0 if body.no_embed_class else body.num_prefix_tokens
-        positions = body.pos_embed[:, skipped:].unflatten(1, body.patch_embed.grid_size).permute(0, 3, 1, 2)
-        patches = patches + F.interpolate(positions, patches.shape[2:], mode="bicubic")
+        positions = body.pos_embed[0, skipped:].unflatten(0, body.patch_embed.grid_size)
+        with torch.autocast(planes.device.type, enabled=False):
+            down, across = (
+                _bicubic(positions, *sides) for sides in zip(positions.shape, patches.shape[2:], strict=False)
+            )
+            positions = across @ (down @ positions.flatten(1)).unflatten(1, positions.shape[1:])
         prefixes = [token for token in (body.cls_token, body.reg_token) if token is not None]
         prefix = torch.cat([body.pos_embed[:, :0], *prefixes], 1) + (body.pos_embed[:, :skipped] if skipped else 0)
-        return torch.cat([prefix.expand(planes.shape[0], -1, -1), patches.flatten(2).transpose(1, 2)], 1)
+        return torch.cat(
+            [prefix.expand(planes.shape[0], -1, -1), patches.flatten(2).transpose(1, 2) + positions.flatten(0, 1)], 1
+        )
+
+
+def _bicubic(like: Tensor, old: int, new: int) -> Tensor:
+    """The new×old matrix that resamples one axis. ONNX Runtime is slow to resize hundreds of planes directly."""
+    identity = torch.eye(old, dtype=like.dtype, device=like.device)
+    return F.interpolate(identity[None, None], (new, old), mode="bicubic")[0, 0]
 
 
 def is_transformer(name: str) -> bool:

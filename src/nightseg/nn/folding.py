@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from timm.layers import ConvNormAct
 from timm.models._efficientnet_blocks import ConvBnAct
+from timm.models.mobilenetv3 import MobileNetV3Features
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -32,5 +33,7 @@ def fold_(network: Network) -> Network:
 
 def _neighbours(module: nn.Module) -> Iterator[tuple[str, str]]:
     """Only in these does each child feed the next one and nothing else."""
-    if type(module) is nn.Sequential or isinstance(module, ConvNormAct | ConvBnAct | BasicBlock | Bottleneck):
+    if type(module) is nn.Sequential or isinstance(
+        module, ConvNormAct | ConvBnAct | MobileNetV3Features | BasicBlock | Bottleneck
+    ):
         yield from pairwise(name for name, _ in module.named_children())

@@ -135,7 +135,11 @@ class Reflectance(Representation):
         self.encoder.load_state_dict(load_file(path))
 
     def planes(self, rgb: Tensor) -> Tensor:
-        return self.encoder(rgb)
+        if torch.compiler.is_exporting() or rgb.is_cuda:
+            return self.encoder(rgb)
+        # In strips that stay in the cache, since the hidden layers are five times the picture's size.
+        strips = rgb.split(max(2**14 // (len(rgb) * rgb.shape[3]), 1), 2)
+        return torch.cat([self.encoder(strip.contiguous(memory_format=torch.channels_last)) for strip in strips], 2)
 
 
 class Stacked(Representation):

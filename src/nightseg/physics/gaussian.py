@@ -35,6 +35,10 @@ def derivatives(planes: Tensor, smooth: Tensor, derive: Tensor, padding: Padding
 
 
 def _filter(planes: Tensor, smooth: Tensor, derive: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    if torch.compiler.is_exporting():  # ONNX Runtime copies every slice, and has a fast convolution
+        kernels = torch.stack([smooth, derive])[:, None].unsqueeze(5 - axis)
+        both = F.conv2d(planes.flatten(0, 1)[:, None], kernels).unflatten(0, planes.shape[:2])
+        return both[:, :, 0], both[:, :, 1]
     # Shifted sums, not conv2d: that is slow for so few channels on a CPU, and rounds to TF32 on a GPU.
     reach = smooth.shape[0] // 2
     length = planes.shape[axis] - 2 * reach

@@ -30,13 +30,13 @@ def dichromatic(rgb: Tensor) -> Tensor:
 
 def comprehensive(rgb: Tensor, rounds: int = 5) -> Tensor:
     """Three planes in [0.27, 0.88], free of shading, shadow and the colour of the light."""
+    # Each round only rescales the channels, so it is enough to track their three gains.
+    pixels, gains = rgb.flatten(2), torch.ones_like(rgb[:, None, :, 0, 0])
     for _ in range(rounds):
         # Black stays black. Dividing it by ε round after round would overflow its gradient.
-        total = rgb.sum(1, keepdim=True)
-        rgb = rgb / torch.where(total > _EPS, total, 1)
-        mean = rgb.mean((2, 3), keepdim=True)
-        rgb = rgb / torch.where(mean > _EPS, mean, 1)
-    return torch.sigmoid(rgb - 1)
+        weights = 1 / F.threshold(gains @ pixels, _EPS, 1.0)
+        gains = 1 / F.threshold(weights @ pixels.mT / pixels.shape[2], _EPS, 1.0)
+    return torch.sigmoid_((pixels * weights).mul_(gains.mT).sub_(1)).view_as(rgb)
 
 
 def hue_ratio(rgb: Tensor) -> Tensor:
@@ -70,9 +70,12 @@ def noise_level(rgb: Tensor) -> Tensor:
 
     Mixed second differences cancel shading and straight edges, and the geometric mean over blocks discounts texture.
     """
-    luma = grey(rgb)
-    rows = luma[:, :, 2:] - 2 * luma[:, :, 1:-1] + luma[:, :, :-2]
-    residual = rows[..., 2:] - 2 * rows[..., 1:-1] + rows[..., :-2]
+    if rgb.shape[2] < 3 or rgb.shape[3] < 3:
+        return torch.zeros_like(rgb[:, :1, :1, :1])
+    residual = grey(rgb)
+    for axis in (2, 3):
+        before, middle, after = (residual.narrow(axis, start, residual.shape[axis] - 2) for start in range(3))
+        residual = (before + after).sub(middle, alpha=2)
     blocks = F.avg_pool2d(residual.square(), 8, ceil_mode=True) / 36
     floor = blocks.mean((2, 3), keepdim=True) * 1e-3 + 1e-14  # clipped blocks have no noise at all
     return (torch.log(blocks + floor).mean((2, 3), keepdim=True) / 2).exp()

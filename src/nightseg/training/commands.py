@@ -150,6 +150,8 @@ def _with_target(recipe: Recipe, target: PathLike | None) -> Recipe:
         raise UsageError(
             f"The recipe '{recipe.name}' does not use night footage. Train first, then use `nightseg adapt`."
         )
+    if target and recipe.objective in ("self-train", "statistics") and not recipe.init:
+        raise UsageError(f"The {recipe.objective} method needs a trained model. Train first, then adapt the result.")
     if not target and recipe.objective in ADAPTING:
         log.warning("No --target, so this trains on the day data alone. `nightseg adapt` can adapt the result.")
         return replace(recipe, objective="supervised")

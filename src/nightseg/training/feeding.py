@@ -1,5 +1,6 @@
 """Checking and storing a run's frames, and drawing its batches from them."""
 
+import dataclasses
 import hashlib
 import logging
 import time
@@ -11,6 +12,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
+from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Dataset, Size
 from nightseg.data.masks import count_values
 from nightseg.data.matching import relabelling
@@ -60,7 +62,7 @@ class Feed:
         count = ranks.on_first(lambda: store_footage(target, store))
         self.target = self._sampler(store, np.zeros((count, len(card.classes))), size, 1, None)
 
-    def label_footage(self, teacher: TorchSegmenter, seconds: float | None, most: int | None) -> list[int]:
+    def label_footage(self, teacher: TorchSegmenter, seconds: float | None, most: int | None) -> int:
         """Have the teacher label the footage, in random order until time or `most` runs out. Only that is then used."""
         assert self.target is not None
         store, classes, count = self.target.store, len(self._card.classes), len(self.target.pixels)
@@ -72,16 +74,15 @@ class Feed:
             ):
                 picture = store[index][0]
                 pixels[index] = count_values(
-                    store.put(index, picture, _careful_mask(teacher, picture, self._recipe.self_train.threshold))[1]
+                    store.put(index, picture, _careful_mask(teacher, picture, self._recipe.footage.threshold))[1]
                 )[:classes]
                 if time.monotonic() > deadline:
                     break
             return pixels
 
         pixels = ranks.on_first(label)
-        labelled = _Subset(store, list(pixels))
-        self.target = self._sampler(labelled, np.array(list(pixels.values())), self._card.size, 1, None)  # type: ignore[arg-type]
-        return list(pixels)
+        self.target = dataclasses.replace(self.target, pixels=np.array(list(pixels.values())), frames=list(pixels))
+        return len(pixels)
 
     def __call__(self, step: int) -> dict[str, Tensor]:
         batch = dict(zip(("source", "labels"), self.source(step), strict=True))
@@ -101,14 +102,6 @@ class Feed:
         )
 
 
-class _Subset:
-    def __init__(self, store: FrameStore, indices: list[int]) -> None:
-        self._store, self._indices = store, indices
-
-    def __getitem__(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._store[self._indices[position]]
-
-
 def checked_pixels(dataset: Dataset, needs_colour: bool, store: FrameStore | None = None) -> np.ndarray:
     """Stop on any fault that `check` would list. Otherwise, each frame's pixels of each class."""
     found = survey(dataset, store.put if store else None)
@@ -125,9 +118,9 @@ def checked_pixels(dataset: Dataset, needs_colour: bool, store: FrameStore | Non
 
 @torch.inference_mode()
 def _careful_mask(teacher: TorchSegmenter, picture: np.ndarray, threshold: float) -> np.ndarray:
-    """The teacher's answer, averaged with its answer for the mirror image."""
+    """The teacher's answer, averaged with its answer for the mirror image, where it is confident."""
     rgb = to_tensor(picture, teacher.device, teacher.card.working_size(*picture.shape[:2]))
     plain, mirrored = teacher.logits(torch.cat([rgb, rgb.flip(3)]))
     logits = ((plain + mirrored.flip(2)) / 2).contiguous().cpu().numpy()
-    result = teacher._from_logits(picture, logits)
-    return np.where(result.confidence >= threshold, result.mask, 255).astype(np.uint8)
+    result = teacher.from_logits(picture, logits)
+    return np.where(result.confidence >= threshold, result.mask, IGNORE).astype(np.uint8)

@@ -13,10 +13,7 @@ from nightseg.nn.dlinv import Decomposer
 from nightseg.nn.encoders import Adapter, TimmEncoder
 from nightseg.nn.network import Discriminator, Network
 from nightseg.nn.norms import batch_norms
-from nightseg.physics.camera import photograph
-from nightseg.physics.colour import to_linear
 from nightseg.physics.draws import chance
-from nightseg.physics.night import light_pools
 from nightseg.training.augment import Lighting, jitter
 from nightseg.training.batches import UNLABELLED
 from nightseg.training.losses import LabelLoss, domain_loss, soft_cross_entropy
@@ -79,34 +76,45 @@ class Supervised(Objective):
         )
 
 
-class Distil(Supervised):
-    """The labels, the teacher's softened answers on the same crops, and its labels for the night footage."""
+class PseudoLabelled(Supervised):
+    """The labels, and any footage as a teacher labelled it, with labelled objects pasted in."""
+
+    def forward(self, batch: Batch) -> Losses:
+        return self._learn(batch)[0]
+
+    def _learn(self, batch: Batch) -> tuple[Losses, Tensor]:
+        """The losses, and the main logits for the source crops."""
+        network, labels = self.network, batch["labels"]
+        source = self.lighting(batch["source"], labels)
+        if "target" not in batch:
+            levels = network.logits(source)
+            return {"labels": self.label_loss(network, levels, labels)}, levels[0]
+        mixed, guessed = paste_classes(source, labels, batch["target"], batch["target_labels"], self.recipe.footage.mix)
+        # One pass, so that batch norm sees day and night together.
+        levels = network.logits(torch.cat([source, jitter(mixed, self.recipe.augment)]))
+        day, night = [logits[: len(source)] for logits in levels], [logits[len(source) :] for logits in levels]
+        target = self.recipe.footage.weight * self.label_loss(network, night, guessed)
+        return {"labels": self.label_loss(network, day, labels), "target": target}, day[0]
+
+
+class Distil(PseudoLabelled):
+    """Adds the teacher's softened answers on the day crops."""
 
     teacher: Network
 
     def with_teacher(self, teacher: Network) -> "Distil":
         # Kept out of the module tree: it never changes, so it needs no saving or synchronising.
-        self.__dict__["teacher"] = teacher.requires_grad_(False).eval()
+        self.__dict__["teacher"] = teacher
         return self
 
     def forward(self, batch: Batch) -> Losses:
-        settings, labels = self.recipe.distil, batch["labels"]
-        source = self.lighting(batch["source"], labels)
-        if "target" in batch:  # one pass, so that batch norm sees day and night together
-            target, target_labels = paste_classes(source, labels, batch["target"], batch["target_labels"], self.recipe)
-            levels = self.network.logits(torch.cat([source, jitter(target, self.recipe.augment)]))
-        else:
-            levels = self.network.logits(source)
-        own = [logits[: len(source)] for logits in levels]
-        losses = {"labels": settings.hard * self.label_loss(self.network, own, labels)}
-        if "target" in batch:
-            rest = [logits[len(source) :] for logits in levels]
-            losses["target"] = settings.target * self.label_loss(self.network, rest, target_labels)
+        settings, (losses, logits) = self.recipe.distil, self._learn(batch)
+        losses["labels"] = settings.hard * losses["labels"]
         if settings.soft:
             with torch.no_grad():
-                taught = self.teacher(batch["source"])
-            student = self.network.enlarge(own[0], taught.shape[2:])
-            losses["soft"] = settings.soft * soft_cross_entropy(student, taught.float(), settings.temperature)
+                taught = self.teacher(batch["source"]).float()
+            student = self.network.enlarge(logits, taught.shape[2:])
+            losses["soft"] = settings.soft * soft_cross_entropy(student, taught, settings.temperature)
         return losses
 
 
@@ -143,8 +151,8 @@ class Adversarial(Supervised):
         return [*super().optimisers(), critics]
 
 
-class SelfTrain(Supervised):
-    """A moving average of the network labels the footage; the network learns it with labelled objects pasted in."""
+class SelfTrain(PseudoLabelled):
+    """The starting model is its own teacher. The result is a moving average of the weights, so no checkpoint is picked."""
 
     def __init__(self, recipe: Recipe, network: Network, lighting: Lighting, label_loss: LabelLoss) -> None:
         super().__init__(recipe, network, lighting, label_loss)
@@ -153,36 +161,6 @@ class SelfTrain(Supervised):
     @property
     def product(self) -> Network:
         return self.average
-
-    def train(self, mode: bool = True) -> "SelfTrain":
-        super().train(mode)
-        self.average.eval()
-        return self
-
-    def forward(self, batch: Batch) -> Losses:
-        settings, labels, target = self.recipe.self_train, batch["labels"], batch["target"]
-        source = self.lighting(batch["source"], labels)
-        if settings.offline:
-            guessed = batch["target_labels"]
-        else:
-            with torch.no_grad():
-                confidence, guessed = self.average(target).softmax(1).max(1)
-                guessed = torch.where(confidence >= settings.threshold, guessed, UNLABELLED)
-        mixed, guessed = paste_classes(source, labels, target, guessed, self.recipe)
-        mixed = jitter(mixed, self.recipe.augment)
-        if settings.darken:
-            with torch.autocast(mixed.device.type, enabled=False):
-                darker = photograph(to_linear(mixed) * (0.1 + light_pools(mixed, 2).sum(1, keepdim=True)))
-            mixed = torch.lerp(mixed, darker, chance(mixed, settings.darken))
-        if settings.masking:
-            keep = torch.rand(len(mixed), 1, 7, 7, device=mixed.device) >= settings.masking
-            mixed = torch.lerp(mixed.mean((2, 3), keepdim=True), mixed, F.interpolate(keep.float(), mixed.shape[2:]))
-        levels = self.network.logits(torch.cat([source, mixed]))
-        day, night = ([logits[part] for logits in levels] for part in (slice(len(source)), slice(len(source), None)))
-        return {
-            "labels": self.label_loss(self.network, day, labels),
-            "target": settings.weight * self.label_loss(self.network, night, guessed),
-        }
 
     @torch.no_grad()
     def after_step(self, step: int) -> None:
@@ -194,9 +172,7 @@ class SelfTrain(Supervised):
         )
         kept, new = self.average.state_dict(), self.network.state_dict()
         keys = [key for key, value in kept.items() if value.is_floating_point() and not key.startswith(fixed)]
-        torch._foreach_lerp_(
-            [kept[key] for key in keys], [new[key] for key in keys], 1 - self.recipe.self_train.momentum
-        )
+        torch._foreach_lerp_([kept[key] for key in keys], [new[key] for key in keys], 1 - self.recipe.footage.momentum)
 
 
 class Statistics(Supervised):
@@ -244,10 +220,10 @@ class Decompose(Objective):
 
 
 def paste_classes(
-    source: Tensor, labels: Tensor, target: Tensor, target_labels: Tensor, recipe: Recipe
+    source: Tensor, labels: Tensor, target: Tensor, target_labels: Tensor, share: float
 ) -> tuple[Tensor, Tensor]:
-    """Paste a random half of each source crop's classes over some of the target crops, dimmed to their light."""
-    chosen = chance(source, 0.5, planes=256) * chance(source, recipe.self_train.mix)
+    """Paste a random half of each source crop's classes over a `share` of the target crops, dimmed to their light."""
+    chosen = chance(source, 0.5, planes=256) * chance(source, share)
     pasted = chosen.flatten(1).gather(1, labels.clamp_min(0).flatten(1)).view_as(labels).bool() & (labels != UNLABELLED)
     gain = (target.mean((2, 3), keepdim=True) + 0.01) / (source.mean((2, 3), keepdim=True) + 0.01)
     mixed = torch.where(pasted[:, None], (source * gain).clamp(0, 1), target)

@@ -58,7 +58,6 @@ class Distil(Record, frozen=True):
     temperature: Positive = 5.0
     soft: Weight = 0.0
     hard: Weight = 1.0
-    target: Weight = 1.0
 
 
 class Adversarial(Record, frozen=True):
@@ -67,14 +66,13 @@ class Adversarial(Record, frozen=True):
     rate: Positive = 1e-4
 
 
-class SelfTrain(Record, frozen=True):
-    momentum: Share = 0.98
-    threshold: Share = 0.0
+class Footage(Record, frozen=True):
+    """How `adapt` and `distil` learn from unlabelled night frames."""
+
+    threshold: Share = 0.8
     mix: Share = 0.5
-    masking: Share = 0.0
     weight: Weight = 1.0
-    offline: bool = False
-    darken: Share = 0.0
+    momentum: Share = 0.98
     guard: bool = True
 
 
@@ -106,7 +104,7 @@ class Recipe(Record, frozen=True):
     loss: Loss = Loss()
     distil: Distil = Distil()
     adversarial: Adversarial = Adversarial()
-    self_train: SelfTrain = SelfTrain()
+    footage: Footage = Footage()
 
 
 def recipes() -> dict[str, str]:

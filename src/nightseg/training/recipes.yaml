@@ -1,7 +1,7 @@
 # Each recipe states what differs from the defaults in recipe.py. docs/papers.md gives the sources of the papers' values.
 
 default:
-  about: Frozen DINOv2-S, a light head with a W detail branch, and simulated night
+  about: Frozen DINOv2-S, a light head with a CIConv detail branch, and simulated night
 accurate:
   about: The default recipe on DINOv2-B
   model: {encoder: vit_base_patch14_dinov2.lvd142m, stride: 14}
@@ -16,7 +16,8 @@ w-resnet18:
 student:
   about: A small convolutional network for real time; what `distil` trains
   model: {encoder: mobilenetv4_conv_small.e2400_r224_in1k, input: log-rgb}
-  size: [360, 480]
+  size: [336, 448]
+  batch: 6
   optimiser: {encoder_factor: 0.3}
 adapt:
   about: The settings of `adapt` for a trained model

@@ -63,7 +63,7 @@ class Run:
             ranks.on_first(lambda: self.folder.write_recipe(self.recipe))
             self._finish(network, card, Position(), {})
             return
-        guarded = self.recipe.objective == "self-train" and self.recipe.self_train.guard and self.parents.init
+        guarded = self.recipe.objective == "self-train" and self.recipe.footage.guard
         original = deepcopy(network) if guarded else None
         trained, position = self._train(network, card, feed, started)
         verdict = self._judge(original, trained, card, feed) if original else None
@@ -77,7 +77,7 @@ class Run:
         recipe, folder = self.recipe, self.folder
         state = folder.read_state(feed.fingerprint)
         labelled = None
-        parent = self.parents.teacher or (self.parents.init if recipe.self_train.offline else None)
+        parent = self.parents.teacher or (self.parents.init if recipe.objective == "self-train" else None)
         teacher = self._segmenter(parent.network, parent.card) if parent else None
         if teacher and feed.target:
             # A resumed run must use the frames that the first sitting had time for.
@@ -85,7 +85,7 @@ class Run:
             most = (
                 state["labelled"] if state else None if recipe.minutes or recipe.epochs else recipe.steps * recipe.batch
             )
-            labelled = len(feed.label_footage(teacher, seconds, most))
+            labelled = feed.label_footage(teacher, seconds, most)
         if recipe.objective == "statistics" and feed.target:  # more than one pass over the footage adds nothing
             recipe = replace(recipe, steps=min(recipe.steps, -(-len(feed.target.pixels) // recipe.batch)), epochs=None)
         parts = Lighting(recipe.augment, card.classes), LabelLoss(recipe.loss, feed.class_pixels)

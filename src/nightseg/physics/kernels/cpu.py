@@ -52,14 +52,14 @@ def fused_ciconv(
 
 @lru_cache(maxsize=16)
 def _filters(scale: float, k: float) -> Array:
-    """Taps at 0…radius, indexed [value or slope, smoothing or derivative]."""
+    """Taps from 0 outwards, indexed [value or slope, smoothing or derivative]. A zero may pad them: loops take two."""
     if math.isnan(scale):
-        return np.full((2, 2, 2), np.nan, f32)
+        return np.full((2, 2, 3), np.nan, f32)
     sigma, step = 2 ** min(max(scale, -SCALE_LIMIT), SCALE_LIMIT), 1e-5
     reach = gaussian.radius(sigma, k)
     sigmas = torch.tensor([[sigma * 2**shift] for shift in (0, -step, step)], dtype=torch.float64)
     here, below, above = np.stack([half.numpy() for half in gaussian.taps(sigmas, math.inf, reach)], 1)[..., reach:]
-    return np.stack([here, (above - below) / (2 * step)]).astype(f32)
+    return np.pad(np.stack([here, (above - below) / (2 * step)]), [(0, 0), (0, 0), (0, reach % 2)]).astype(f32)
 
 
 @_parallel
@@ -123,15 +123,15 @@ def _row(plane: Array, y: int, zeros: bool, blank: Array) -> Array:
 @_kernel
 def _filter_down(plane: Array, y: int, taps: Array, zeros: bool, blank: Array, smoothed: Array, derived: Array) -> None:
     centre, weight = plane[y], taps[0, 0]
-    for x in range(len(centre)):
-        smoothed[x] = weight * centre[x]
-        derived[x] = 0
-    for t in range(1, taps.shape[1]):
-        above, below, g, d = _row(plane, y - t, zeros, blank), _row(plane, y + t, zeros, blank), taps[0, t], taps[1, t]
+    for t in range(1, taps.shape[1], 2):
+        g, d, far_g, far_d = taps[0, t], taps[1, t], taps[0, t + 1], taps[1, t + 1]
+        above, below = _row(plane, y - t, zeros, blank), _row(plane, y + t, zeros, blank)
+        far_above, far_below = _row(plane, y - t - 1, zeros, blank), _row(plane, y + t + 1, zeros, blank)
         for x in range(len(centre)):
-            before, after = above[x], below[x]
-            smoothed[x] += g * (after + before)
-            derived[x] += d * (after - before)
+            before, after, far_before, far_after = above[x], below[x], far_above[x], far_below[x]
+            level, change = (weight * centre[x], f32(0)) if t == 1 else (smoothed[x], derived[x])
+            smoothed[x] = level + g * (after + before) + far_g * (far_after + far_before)
+            derived[x] = change + d * (after - before) + far_d * (far_after - far_before)
 
 
 @_kernel
@@ -159,24 +159,18 @@ def _filter_across(smoothed: Array, derived: Array, taps: Array, out: Array, pla
         for x in range(len(level)):
             level[x] += weight * centre[x]
             down[x] += weight * derived_centre[x]
-    else:
+    for t in range(1, reach + 1, 2):
+        g, d, far_g, far_d, fresh = taps[0, t], taps[1, t], taps[0, t + 1], taps[1, t + 1], t == 1 and not add
+        left, right = smoothed[reach - t - 1 :], smoothed[reach + t :]
         for x in range(len(level)):
-            level[x] = weight * centre[x]
-            down[x] = weight * derived_centre[x]
-            across[x] = 0
-    for t in range(1, reach + 1):
-        g, d = taps[0, t], taps[1, t]
-        left, right, derived_left, derived_right = (
-            smoothed[reach - t :],
-            smoothed[reach + t :],
-            derived[reach - t :],
-            derived[reach + t :],
-        )
+            far_before, before, after, far_after = left[x], left[x + 1], right[x], right[x + 1]
+            total, change = (weight * centre[x], f32(0)) if fresh else (level[x], across[x])
+            level[x] = total + g * (after + before) + far_g * (far_after + far_before)
+            across[x] = change + d * (after - before) + far_d * (far_after - far_before)
+        left, right = derived[reach - t - 1 :], derived[reach + t :]
         for x in range(len(level)):
-            before, after, derived_sum = left[x], right[x], derived_left[x] + derived_right[x]
-            level[x] += g * (after + before)
-            across[x] += d * (after - before)
-            down[x] += g * derived_sum
+            total = weight * derived_centre[x] if fresh else down[x]
+            down[x] = total + g * (right[x] + left[x + 1]) + far_g * (right[x + 1] + left[x])
 
 
 @_inline

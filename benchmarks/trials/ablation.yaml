@@ -1,0 +1,18 @@
+# The tables in docs/accuracy.md that were made on a GPU. Budgets are in steps, so any hardware can repeat them.
+_adapted: &adapted
+  {batch: 12, crop: [320, 320], model.adapters: 8, optimiser.encoder_factor: 0.3, loss.anchor: 3, augment.rare: 0.5, loss.class_balance: 0.25}
+base: &base {data: camvid, steps: 400, seeds: [0, 1], set: *adapted}
+no-adapters: {<<: *base, set: {<<: *adapted, model.adapters: 0}}
+no-anchor: {<<: *base, set: {<<: *adapted, loss.anchor: 0}}
+strong-anchor: {<<: *base, set: {<<: *adapted, loss.anchor: 10}}
+no-night: {<<: *base, set: {<<: *adapted, augment.night: 0}}
+lifted: {<<: *base, set: {<<: *adapted, model.input: lifted-rgb}}
+
+# About what two CPU cores do in five minutes.
+mfnet: {data: mfnet, steps: 660, seeds: [0, 1]}
+adapt-mfnet: {data: mfnet, adapt: mfnet, steps: 250, seeds: [0, 1], set: {footage.guard: false}}
+
+resnet-w: &resnet {data: camvid, recipe: w-resnet18, steps: 400, seeds: [0, 1], set: {batch: 8}}
+resnet-w-floor: {<<: *resnet, set: {batch: 8, model.input: W-floor}}
+resnet-w-mfnet: {<<: *resnet, data: mfnet}
+resnet-w-floor-mfnet: {<<: *resnet, data: mfnet, set: {batch: 8, model.input: W-floor}}
