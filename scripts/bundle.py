@@ -1,4 +1,4 @@
-"""Make a run's model a bundled one: `python scripts/bundle.py RUN NAME DATA...` rounds it to 16 bits and records its scores."""
+"""`python scripts/bundle.py RUN NAME DATA...` bundles a run's model in 16 bits, with its scores on DATA."""
 
 import sys
 from pathlib import Path

@@ -141,9 +141,11 @@ def test_the_report_in_a_browser(run, day, night, tmp_path):
     probe = """<script>onload = () => { const all = s => [...document.querySelectorAll(s)];
       document.title = JSON.stringify({markup: all('b').length, images: all('img').length,
         broken: all('img').filter(i => !i.naturalWidth || !i.src.startsWith('data:')).length,
-        asText: all('td').some(c => c.textContent == '<b>x</b>'), headings: all('h2').slice(0, 4).map(h => h.textContent)}) }</script>"""
+        asText: all('td').some(c => c.textContent == '<b>x</b>'),
+        headings: all('h2').slice(0, 4).map(h => h.textContent)}) }</script>"""
     page = write(tmp_path / "probed.html", (tmp_path / "report.html").read_text() + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run "
+    flags += "--disable-background-networking --disable-component-update --disable-sync"
     as_root = ["--no-sandbox"] if getattr(os, "geteuid", lambda: 1)() == 0 else []
     line = [
         "chromium",

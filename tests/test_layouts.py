@@ -110,7 +110,8 @@ def test_plain_with_splits(pattern, tmp_path):
 def test_ultralytics(tmp_path):
     save(tmp_path / "set/images/val/a.jpg", noise())
     save(tmp_path / "set/labels/val/a.png", stripes(7, 9, 0, 255))
-    text = "\ufeffpath: ../set\r\ntrain: images/train\r\nval: images/val\r\nmasks_dir: labels\r\nnames:\r\n  0: road\r\n  1: car\r\n"
+    text = "\ufeffpath: ../set\r\ntrain: images/train\r\nval: images/val\r\n"
+    text += "masks_dir: labels\r\nnames:\r\n  0: road\r\n  1: car\r\n"
     config = write(
         tmp_path / "config/data.yaml", text + "label_mapping: {7: 0, 9: 1, 0: ignore_label, -1: ignore_label}"
     )
@@ -130,6 +131,8 @@ def test_cvat_masks_and_pascal_voc(tmp_path):
     save(tmp_path / "cvat/SegmentationClass/day 1/a.png", stripes((0, 0, 0), (250, 50, 83), (9, 9, 9), (224, 224, 192)))
     save(tmp_path / "voc/SegmentationClass/day 1/a.png", stripes(0, 7, 15, 255))
     assert read(tmp_path / "cvat") == ["background", "car", "sign: stop", None]
+    save(tmp_path / "cvat/SegmentationClass/day 1/a.png", stripes(0, 0, 9, 0))  # as a PNG optimiser leaves it
+    assert read(tmp_path / "cvat") == ["background", "background", "sign: stop", "background"]
     assert read(tmp_path / "voc") == ["background", "car", "person", None]
 
 

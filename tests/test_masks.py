@@ -62,6 +62,11 @@ def test_a_few_stray_colours_are_ignored_and_many_are_a_fault(tmp_path):
     assert "1.png has 200 pixels of the colour (1, 2, 3)" in survey.faults[0]
 
 
+def test_a_colour_can_mean_ignore(tmp_path):
+    stored = np.where(MASK[..., None] == 255, 0, COLOURS[MASK % 3]).astype(np.uint8)
+    np.testing.assert_array_equal(dataset(tmp_path, stored, classes="ignore #000000\n" + COLOURED).load(0)[1], MASK)
+
+
 def test_255_is_the_second_of_two_classes_only_if_no_mask_holds_a_1(tmp_path):
     binary = np.where(MASK == 255, MASK, 0)
     found = dataset(tmp_path / "binary", binary * 0, binary, binary > 0, classes="ground\ncar")

@@ -2,6 +2,7 @@ import json
 import os
 import socket
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -143,8 +144,6 @@ def test_bundled_models_are_small_and_credit_their_data(name):
 
 
 def test_default_finds_the_street_at_any_size_and_shape():
-    import cv2
-
     model = nightseg.load()
     pixels, truth = opened(SAMPLE / "night/images/rendered-0.jpg"), opened(SAMPLE / "night/masks/rendered-0.png")
     for columns, size in ((slice(None), (480, 360)), (slice(None), (3840, 2160)), (slice(140, 340), (1125, 2000))):

@@ -46,6 +46,11 @@ def test_wrong_settings_say_what_is_wrong(setting, message):
         recipe("default", setting)
 
 
+def test_a_budget_that_is_set_replaces_the_recipes_own():
+    found = recipe("refinenet", "steps=7")
+    assert (found.steps, found.epochs, recipe("refinenet").epochs) == (7, None, 120)
+
+
 def test_the_papers_schedules():
     steps, poly = recipe("refinenet").optimiser, recipe("adaptsegnet").optimiser
     assert [steps.rate * rate_factor(steps, epoch / 120) for epoch in (0, 29, 30, 119)] == pytest.approx(

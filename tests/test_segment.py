@@ -164,6 +164,6 @@ def test_bad_video_is_named_and_leaves_nothing_half_written(model, tmp_path):
 
 def test_video_as_the_target_of_adapt_and_distil(run, day, tmp_path, caplog):
     video = make_video(tmp_path / "drive.mp4", 30, (96, 64))
-    nightseg.adapt(run, day, video, tmp_path / "adapted", steps=1, report=False)
+    nightseg.adapt(nightseg.load(run), day, video, tmp_path / "adapted", steps=1, report=False)
     nightseg.distil(run, day, tmp_path / "student", target=video, settings=TINY, steps=1, report=False)
     assert caplog.text.count("only 9 frames") == 2

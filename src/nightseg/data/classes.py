@@ -85,7 +85,7 @@ class Classes:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise NightsegError(f"{source} names '{repeated[0]}' twice. Give each class its own name.")
         if colours is None:
-            unused = dict(_KNOWN_COLOURS)
+            unused: dict[str, Colour | None] = dict(_KNOWN_COLOURS)
             colours = [unused.pop(meaning(name), None) or _hue(index) for index, name in enumerate(names)]
         return cls(tuple(names), tuple((int(r), int(g), int(b)) for r, g, b in colours))
 
@@ -110,17 +110,29 @@ CAMVID = Classes.named(CAMVID_NAMES)
 _COLOURED_LINE = re.compile(r"(.+?)[\s,;:]+(?:#([0-9a-fA-F]{6})|\(?(\d+)[\s,]+(\d+)[\s,]+(\d+)\)?)")
 
 
-def read_class_list(path: Path) -> tuple[Classes, bool]:
-    """Read one name a line, each optionally followed by `#rrggbb` or `R G B`. Also say whether colours were given."""
+def read_class_list(path: Path) -> tuple[Classes, list[Colour] | None]:
+    """Read one name a line, each optionally followed by `#rrggbb` or `R G B`.
+
+    Also gives the colours of lines named "ignore", or None if the list has no colours.
+    """
     lines = [line.strip() for line in read_text(path).splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     matches = [match for line in lines if (match := _COLOURED_LINE.fullmatch(line))]
     if not matches:
-        return Classes.named(lines, source=path), False
+        return Classes.named(lines, source=path), None
     if len(matches) < len(lines):
         raise NightsegError(f"{path} gives a colour for some classes only. Give one on every line, or on none.")
     colours = [parse_colour(bytes.fromhex(match[2]) if match[2] else match.groups()[2:], path) for match in matches]
-    return Classes.named([match[1] for match in matches], colours, path), True
+    named = list(zip([match[1] for match in matches], colours, strict=True))
+    kept = [(name, colour) for name, colour in named if name.casefold() != "ignore"]
+    void = [colour for name, colour in named if name.casefold() == "ignore"]
+    return coloured_classes(kept, path), void
+
+
+def coloured_classes(named: Sequence[tuple[str, Colour]], source: Path) -> Classes:
+    if len({colour for _, colour in named}) < len(named):
+        raise NightsegError(f"{source} gives two classes one colour, so the masks cannot tell them apart.")
+    return Classes.named([name for name, _ in named], [colour for _, colour in named], source)
 
 
 def parse_colour(parts: Sequence[int | str], source: Path) -> Colour:

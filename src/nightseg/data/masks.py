@@ -26,17 +26,17 @@ class Encoding:
 
     values: Mapping[int, int]
     colours: Mapping[Colour, int] | None = None
-    # Whether palette files hold colours to look up, or class indices that merely display in colour.
-    palette_is_colour: bool = False
+    # Whether a grey file may be a colour mask that an optimiser saved in one channel.
+    grey_may_be_colour: bool = False
 
     @classmethod
     def of_indices(cls, count: int, ignored: Sequence[int] = (IGNORE,)) -> "Encoding":
         return cls({index: index for index in range(count)} | dict.fromkeys(ignored, IGNORE))
 
     @classmethod
-    def of_colours(cls, classes: Classes, void: Sequence[Colour] = (), palette_is_colour: bool = True) -> "Encoding":
+    def of_colours(cls, classes: Classes, void: Sequence[Colour] = (), grey_may_be_colour: bool = False) -> "Encoding":
         colours = dict.fromkeys(void, IGNORE) | {colour: index for index, colour in enumerate(classes.colours)}
-        return cls(cls.of_indices(len(classes)).values, colours, palette_is_colour)
+        return cls(cls.of_indices(len(classes)).values, colours, grey_may_be_colour)
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -97,10 +97,13 @@ def open_mask(path: Path) -> StoredMask:
 def decode(stored: StoredMask, encoding: Encoding) -> tuple[np.ndarray, int]:
     """Class indices with 255 for ignored pixels, and how many pixels were ignored for having a stray colour."""
     if encoding.colours is not None:
-        if stored.palette is not None and encoding.palette_is_colour:
-            return _from_colours(stored.path, stored.palette[stored.pixels], encoding.colours)
-        if stored.pixels.ndim == 3 and not _holds_indices(stored.pixels, encoding):
-            return _from_colours(stored.path, stored.pixels, encoding.colours)
+        pixels = stored.pixels
+        if stored.palette is not None:
+            return _from_colours(stored.path, stored.palette[pixels], encoding.colours)
+        if pixels.ndim == 2 and encoding.grey_may_be_colour:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+        if pixels.ndim == 3 and not _holds_indices(pixels, encoding):
+            return _from_colours(stored.path, pixels, encoding.colours)
     values = stored.values()
     mask = cv2.LUT(values, encoding.table)
     if (mask == _INVALID).any():
@@ -113,7 +116,7 @@ def decode(stored: StoredMask, encoding: Encoding) -> tuple[np.ndarray, int]:
 
 
 def _holds_indices(pixels: np.ndarray, encoding: Encoding) -> bool:
-    """Three equal channels of valid indices, none of which is also a class's colour."""
+    """Three equal channels of valid indices, not all of which are also class colours."""
     if (pixels[::16, ::16] != pixels[::16, ::16, :1]).any() or (pixels != pixels[..., :1]).any():
         return False
     found = np.flatnonzero(np.bincount(pixels[..., 0].ravel())).tolist()

@@ -119,7 +119,7 @@ def _check_size(height: int, width: int, name: str) -> None:
 
 def _orientation(image: Image.Image) -> int:
     value = image.getexif().get(ExifTags.Base.Orientation)
-    return value if value in range(1, 9) else 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def _from_image(image: Image.Image) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which classes are sky, buildings, vehicles and so on, going by their names. The night model lights each its own way."""
+"""Which classes are sky, buildings, vehicles and so on, by name. The night model lights each its own way."""
 
 from collections.abc import Sequence
 

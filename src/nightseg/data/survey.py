@@ -31,7 +31,7 @@ def check(data: PathLike) -> list[Survey]:
     return [survey(dataset) for dataset in open_splits(data)]
 
 
-def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], None] | None = None) -> Survey:
+def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], object] | None = None) -> Survey:
     """`keep(index, picture, mask)` gets each sound frame, so that training need not decode it again."""
     count = len(dataset.classes)
     pixels, levels = np.zeros((len(dataset), count), np.int32), np.full(len(dataset), np.nan)
@@ -59,14 +59,16 @@ def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], None]
     faults = [*dataset.faults, *(fault for frame in found for fault in frame)]
     notes = list(dataset.notes)
     if strays.any():
-        worst = dataset.frames[strays.argmax()].label
+        worst = dataset.frames[int(strays.argmax())].label
         notes.append(
             f"{strays.sum():,} stray pixels match no class colour and are ignored, {strays.max():,} in {worst}."
         )
-    present = pixels.any(0)
-    if not faults and not present.any():
+    present = pixels.sum(0, dtype=np.int64) > 0
+    if count < 2:
+        faults.append(f"{dataset.name} has one class, and needs at least two. List the background first.")
+    elif not faults and not present.any():
         faults.append(f"No pixel of {dataset.name} is labelled: every mask is all 255 (ignore).")
-    elif not faults and present.sum() == 1 < count:
+    elif not faults and present.sum() == 1:
         faults.append(
             f"Every labelled pixel of {dataset.name} is '{dataset.classes.names[present.argmax()]}'. "
             "Check that the masks hold class indices, and that 255 is meant as ignore."

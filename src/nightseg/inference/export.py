@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,7 +34,7 @@ def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"{out} must end in .onnx.")
     require_export_extra("onnx", "onnxscript", "onnxruntime")
-    source = load(model, device="cpu", float32=True)
+    source = load(os.fspath(model), device="cpu", float32=True)
     if not isinstance(source, TorchSegmenter):
         raise NightsegError(f"{model} is already exported. Give the run folder or model file that it came from.")
     import onnx

@@ -1,5 +1,6 @@
 """Deciding where each input's results go, so that none overwrites another, an input, or a file of the user's."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Job:
 
 def find_jobs(inputs: PathLike | Sequence[PathLike], out: Path, videos: bool) -> list[Job]:
     """Pictures that would share a name keep their own suffix in it, and then their input's number."""
-    roots = [Path(entry) for entry in (inputs if isinstance(inputs, list | tuple) else [inputs])]  # type: ignore[list-item]
+    roots = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(entry) for entry in inputs]
     found: dict[Path, tuple[Path, Path, int]] = {}
     for number, root in enumerate(roots, 1):
         if not root.exists():
@@ -45,7 +46,8 @@ def find_jobs(inputs: PathLike | Sequence[PathLike], out: Path, videos: bool) ->
 
     entries = list(found.values())
     names = [relative.with_suffix("").as_posix() for _, relative, _ in entries]
-    while clashes := _clashing(names):
+    are_videos = [is_video(source) for source, _, _ in entries]  # a video's results never share a file with a picture's
+    while clashes := _clashing(list(zip(map(fold, names), are_videos, strict=True))):
         for index in clashes:
             _, relative, number = entries[index]
             longer = [relative.as_posix(), f"input-{number}/{relative.as_posix()}"]
@@ -83,6 +85,6 @@ def _owned(out: Path) -> list[str]:
     return read_text(out / _OWNED).splitlines() if (out / _OWNED).is_file() else []
 
 
-def _clashing(names: Sequence[str]) -> list[int]:
-    counts = Counter(map(fold, names))
-    return [index for index, name in enumerate(names) if counts[fold(name)] > 1]
+def _clashing(keys: Sequence[tuple[str, bool]]) -> list[int]:
+    counts = Counter(keys)
+    return [index for index, key in enumerate(keys) if counts[key] > 1]

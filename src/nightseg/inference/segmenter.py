@@ -55,6 +55,10 @@ class Segmenter:
     def __init__(self, card: Card, name: str) -> None:
         self.card, self.name = card, name
 
+    def __fspath__(self) -> str:
+        """Where it came from, so that `adapt`, `distil` and `export` take a loaded model too."""
+        return self.name
+
     @property
     def classes(self) -> list[str]:
         return list(self.card.classes)

@@ -104,7 +104,7 @@ def decode_card(text: str | None, source: object) -> Card:
         version = msgspec.json.decode(text, type=_Version).format
         if version > FORMAT_VERSION:
             raise NightsegError(
-                f"{source} is in the newer format {version}, and this nightseg reads {FORMAT_VERSION}. Upgrade nightseg."
+                f"{source} is in the newer format {version}; this nightseg reads {FORMAT_VERSION}. Upgrade nightseg."
             )
         return msgspec.json.decode(text, type=Card)
     except msgspec.DecodeError as error:

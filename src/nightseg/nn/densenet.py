@@ -1,6 +1,7 @@
 """FC-DenseNet (Jégou et al. 2017): its down path as an encoder and its up path as a head."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -67,7 +68,7 @@ class DenseEncoder(Encoder):
 class DenseHead(Head):
     def __init__(self, widths: Sequence[int], strides: Sequence[int], classes: int, variant: str) -> None:
         super().__init__()
-        if any(2 * fine != coarse for fine, coarse in zip(strides, strides[1:], strict=False)) or len(strides) < 2:
+        if any(2 * fine != coarse for fine, coarse in pairwise(strides)) or len(strides) < 2:
             raise NightsegError(f"FC-DenseNet's up path needs features whose strides double, not {list(strides)}.")
         growth, depths = VARIANTS[variant]
         self.ups, self.blocks = nn.ModuleList(), nn.ModuleList()

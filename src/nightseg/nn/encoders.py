@@ -107,7 +107,7 @@ class Adapter(nn.Module):
 
 
 class ViTEncoder(TimmEncoder):
-    """The half-way, three-quarter and last blocks of a plain vision transformer, with one token each `stride` pixels."""
+    """The half-way, three-quarter and last blocks of a plain vision transformer, with a token each `stride` pixels."""
 
     def __init__(self, name: str, channels: int, weights: Path | None, stride: int | None, adapters: int) -> None:
         super().__init__()

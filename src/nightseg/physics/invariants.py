@@ -32,10 +32,11 @@ def comprehensive(rgb: Tensor, rounds: int = 5) -> Tensor:
     """Three planes in [0.27, 0.88], free of shading, shadow and the colour of the light."""
     # Each round only rescales the channels, so it is enough to track their three gains.
     pixels, gains = rgb.flatten(2), torch.ones_like(rgb[:, None, :, 0, 0])
-    for _ in range(rounds):
-        # Black stays black. Dividing it by ε round after round would overflow its gradient.
-        weights = 1 / F.threshold(gains @ pixels, _EPS, 1.0)
-        gains = 1 / F.threshold(weights @ pixels.mT / pixels.shape[2], _EPS, 1.0)
+    with torch.autocast(rgb.device.type, enabled=False):
+        for _ in range(rounds):
+            # Black stays black. Dividing it by ε round after round would overflow its gradient.
+            weights = F.threshold(gains @ pixels, _EPS, 1.0).reciprocal()
+            gains = F.threshold(weights @ pixels.mT / pixels.shape[2], _EPS, 1.0).reciprocal()
     return torch.sigmoid_((pixels * weights).mul_(gains.mT).sub_(1)).view_as(rgb)
 
 

@@ -76,7 +76,8 @@ def stress(
 
     _check_outputs(json, report)
     dataset, renames = _opened(data), read_class_map(class_map)
-    indices, records = spread(len(dataset), frames), []
+    indices = spread(len(dataset), frames)
+    records: list[dict[str, Any]] = []
     for model in [load(model, device=device) for model in _listed(models) or ["default"]]:
         clean = score(model, dataset, renames, indices).score.miou
         for name, test in TESTS.items():
@@ -95,7 +96,8 @@ def stress(
             sections.append(
                 Section(name.capitalize(), test.about, [table], [plot], [("What the model sees", examples)])
             )
-        lead = f"{len(indices)} frames of {dataset.name}. The changes are simulated: they show what a model is sensitive to, not its score on real night."
+        lead = f"{len(indices)} frames of {dataset.name}. The changes are simulated: "
+        lead += "they show what a model is sensitive to, not its score on real night."
         write_page(Path(report), "nightseg stress test", lead, sections)
     return records
 

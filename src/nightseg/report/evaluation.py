@@ -135,7 +135,9 @@ def _gallery(result: Scored, name: str) -> Section:
         index = result.indices[position]
         pixels, truth = read_picture(dataset.frames[index].picture), dataset.label(index)[0]
         predicted = source.read(index) if isinstance(source, Predictions) else source.segment(pixels).mask
-        small = cv2.resize(pixels, working_size(*truth.shape, (315, 420), False)[::-1], interpolation=cv2.INTER_AREA)
+        small = cv2.resize(
+            pixels, working_size(len(truth), truth.shape[1], (315, 420), False)[::-1], interpolation=cv2.INTER_AREA
+        )
         figures = [
             picture(to_bytes(small), "picture"),
             picture(draw(representation("W"), small), "invariant W"),

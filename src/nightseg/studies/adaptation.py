@@ -13,7 +13,7 @@ from nightseg.files import read_text
 from nightseg.inference.loading import load
 from nightseg.inference.scoring import spread
 from nightseg.report import plots
-from nightseg.report.page import Figure, Section, Table, picture
+from nightseg.report.page import Cell, Figure, Section, Table, picture
 from nightseg.studies.grid import Grid, beside_paper, with_spread
 from nightseg.studies.streets import Task, tasks
 
@@ -33,7 +33,7 @@ _PAPER = {
     "W-AdaptSegNet": (22.8, 25.6),
 }
 # The papers' SGD schedules have barely begun after so few steps.
-_REDUCED = {
+_REDUCED: dict[str, Any] = {
     "model.encoder": "resnet18.a1_in1k",
     "optimiser": {"rate": 3e-4, "encoder_factor": 1},
     "loss": {"class_balance": 0.25, "dice": 0},
@@ -56,7 +56,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     table = beside_paper(
         [f"{task.name} {test}" for task, test in tests], rows, _PAPER, ["night, as printed", "night, one divisor"]
     )
-    text = "Every row is divided by the number of classes that have labelled pixels. ± is the standard deviation over seeds."
+    text = "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds."
     sections = [Section("Table 1", text, [table]), *(_details(grid, task, cells[task.name]) for task in found)]
     network = grid.pick(
         "ResNet-18 for 8 steps",
@@ -64,7 +64,8 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         "the published recipes",
     )
     return (
-        f"mIoU in percent, with {network}. Ju trains on Minicity and scores on Nighttime Driving, so compare orderings, not values.",
+        f"mIoU in percent, with {network}. Ju trains on Minicity and scores on Nighttime Driving, "
+        "so compare orderings, not values.",
         sections,
     )
 
@@ -76,8 +77,10 @@ def _name(task: Task, row: str, seed: int) -> str:
 def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
         recipe, own = _ROWS[row]
-        # Ju's own departures from the two code bases. The paper's rate of 0.1 for RefineNet is not followed; see the docs.
-        published = {"epochs": 175} | ({"batch": 3, "optimiser.period": 30 / 175} if "refinenet" in recipe else {})
+        # Ju's own departures from the two code bases. Its rate of 0.1 is not followed; see docs/papers.md.
+        published: dict[str, Any] = {"epochs": 175} | (
+            {"batch": 3, "optimiser.period": 30 / 175} if "refinenet" in recipe else {}
+        )
         run = grid.train(
             _name(task, row, seed),
             task.train,
@@ -98,7 +101,7 @@ def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
 
 def _details(grid: Grid, task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
     classes = [name for name, value in cells["RefineNet"][0]["iou"].items() if value is not None]
-    rows = [
+    rows: list[list[Cell]] = [
         [row, *(float(np.mean([cell["iou"][name] for cell in own])) for name in classes)] for row, own in cells.items()
     ]
     curves = {

@@ -13,7 +13,7 @@ from nightseg.studies.rendering import mitsuba, render, rgb
 
 TEST_SETS = ("baseline", "dark", "local", "color")
 _SIDE, _TILE = 96, 32  # pixels, and blocks
-# The thesis gives no scene. These follow its channel statistics: Dark is a gain of 0.4, and Color a gain for each channel.
+# The thesis gives no scene. These follow its channel statistics, in which Dark and Color are plain gains.
 _GROUND, _BLOCKS = (0.16, 0.44, 0.34), (0.92, 0.88, 0.42)
 _GAINS = {"baseline": 1.0, "dark": 0.4, "color": (0.40, 0.75, 1.00)}
 _CORNERS = np.array([[x, y, z] for z in (0, 2) for y in (0, 1) for x in (0, 1)], np.float32)

@@ -42,7 +42,8 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     with torch.inference_mode():
         sections = [_decomposition(decomposer, views, unseen, real_objects(grid)[:2]), _hue(views), _noise(views)]
     return (
-        f"{origin} Trained on {len(seen)} of them. To use this encoder, set model.input=dlinv and reflectance={grid.out.name}/reflectance.safetensors.",
+        f"{origin} Trained on {len(seen)} of them. To use this encoder, "
+        "set model.input=dlinv, and reflectance to the file reflectance.safetensors beside this page.",
         sections,
     )
 
@@ -92,8 +93,9 @@ def _decomposition(decomposer: Decomposer, views: dict[str, Any], unseen: Object
         rows.append(
             [name, f"{(first - second).abs().mean() / (first - first.mean((1, 2), keepdim=True)).abs().mean():.2f}"]
         )
+    error = 255 * (reflectance * shading - pixels).abs().mean()
     text = (
-        f"On unseen objects the product of reflectance and shading is off by {255 * (reflectance * shading - pixels).abs().mean():.1f} "
+        f"On unseen objects the product of reflectance and shading is off by {error:.1f} "
         "of 255 levels. The table divides the change that moving the light causes by the variation among pixels."
     )
     section = Section("Decomposition", text, [Table(["", "change under moved light"], rows)])

@@ -61,7 +61,8 @@ class Grid:
         for path in (self.data / name, *(self.data / name / part for part in parts)):
             if not path.is_dir():
                 raise NightsegError(
-                    f"This study needs {path}, which is missing. Put there {_SOURCES[name]}. --data names the parent folder."
+                    f"This study needs {path}, which is missing. Put there {_SOURCES[name]}. "
+                    "--data names the parent folder."
                 )
         return self.data / name
 

@@ -56,7 +56,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         (light, [picture(draw(representation(name), read_picture(objects[1][tag])), name) for name in (*_PAPER, "W")])
         for light, tag in (("Even light", EVEN), ("Light from one side", SIDE), ("Warm light", WARM))
     ]
-    text = "Each evenly lit picture looks for its object among all under the other light, by the sum of absolute differences."
+    text = "Each evenly lit picture is matched to those under the other light, by the sum of absolute differences."
     return origin, [Section("Table 2", text, [table], [plot], strips), *_real_check(grid)]
 
 

@@ -123,7 +123,8 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     ]
     frames = len(open_dataset(data, "train"))
     return (
-        f"Accuracy in percent on 3DMNIST, rendered with Mitsuba: {frames} training digits, and {counts[1]} others under four lights. ± is the standard deviation over seeds."
+        f"Accuracy in percent on 3DMNIST, rendered with Mitsuba: {frames} training digits, "
+        f"and {counts[1]} others under four lights. ± is the standard deviation over seeds."
         + grid.pick(_SHORT, _SHORT, ""),
         sections,
     )
@@ -233,7 +234,7 @@ def _activations(run: Path, data: Path) -> Section:
         [test, *(f"{value:.2f}" for value in np.percentile(values.numpy(), [25, 50, 75]))]
         for test, values in ratios.items()
     ]
-    text = "The last feature of the extended GAP network. The thesis finds that Dark's gain of 0.4 passes through unchanged."
+    text = "The extended GAP network's last feature. In the thesis, Dark's gain of 0.4 passes through unchanged."
     return Section(
         "Activations",
         text,

@@ -179,7 +179,8 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         "FC-DenseNet",
     )
     return (
-        f"mIoU in percent, with {network}. The thesis trains FC-DenseNet on Cityscapes and scores night on Nighttime Driving, so compare orderings, not values.",
+        f"mIoU in percent, with {network}. The thesis trains FC-DenseNet on Cityscapes "
+        "and scores night on Nighttime Driving, so compare orderings, not values.",
         sections,
     )
 

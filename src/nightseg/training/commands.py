@@ -1,6 +1,7 @@
 """`train`, `adapt` and `distil`: three ways to set up the same run."""
 
 import logging
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def train(
 
     `init` is a model to fine-tune. `target` is night footage, for a recipe that adapts.
     """
-    return _start(data, out, target, "default", {"init": str(init)} if init else {}, options)
+    return _start(data, out, target, "default", {"init": os.fspath(init)} if init else {}, options)
 
 
 def adapt(
@@ -78,21 +79,20 @@ def adapt(
     """
     if method is not None and method not in ADAPTING:
         raise unknown("method", method, ADAPTING)
+    model = os.fspath(model)
     untrained = find(model) is None and model in recipes()
     recipe = options.get("recipe") or (model if untrained else "adapt")
     stated = recipe_content(recipe).get("objective")
     stored = RunFolder(Path(out)).stored_recipe() if options.get("resume") else None
     objective = method or (stored.objective if stored else stated if stated in ADAPTING else "self-train")
-    return _start(
-        data, out, target, recipe, {"objective": objective} | ({} if untrained else {"init": str(model)}), options
-    )
+    return _start(data, out, target, recipe, {"objective": objective} | ({} if untrained else {"init": model}), options)
 
 
 def distil(
     teacher: PathLike, data: PathLike, out: PathLike, *, target: PathLike | None = None, **options: Unpack[Options]
 ) -> Segmenter:
     """Teach a new network, by default the real-time `student`, from a model, its day data and any night footage."""
-    fixed: dict[str, Any] = {"objective": "distil", "teacher": str(teacher)}
+    fixed: dict[str, Any] = {"objective": "distil", "teacher": os.fspath(teacher)}
     recipe = options.get("recipe") or "student"
     if target is None and not recipe_content(recipe).get("distil", {}).get("soft"):
         fixed |= {"distil.soft": 1.0, "distil.temperature": 1.0}  # or the teacher would teach nothing
@@ -126,6 +126,8 @@ def _start(
         if parents.init and not named and not stored:  # fine-tuning keeps the model's own parts, unless told otherwise
             recipe = make_recipe(content | {"model": parents.init.card.spec}, fixed | settings)
         recipe = _with_target(recipe, target)
+        if parents.init and recipe.objective in ADAPTING and any(key.startswith("model.") for key in settings):
+            log.warning("Adapting keeps the model's own parts, so the model.* settings are not used.")
         run = Run(
             recipe, folder, fabric, dataset, val, Path(target) if target else None, parents, options.get("report", True)
         )
@@ -134,13 +136,10 @@ def _start(
 
 
 def _budget(options: Options) -> dict[str, Any]:
-    minutes, steps, seed = options.get("minutes"), options.get("steps"), options.get("seed")
-    if minutes is not None and steps is not None:
+    given = {key: options.get(key) for key in ("minutes", "steps", "seed") if options.get(key) is not None}
+    if "minutes" in given and "steps" in given:
         raise UsageError("Give --minutes or --steps, not both.")
-    budget: dict[str, Any] = {} if seed is None else {"seed": seed}
-    if steps is not None:
-        return budget | {"steps": steps, "minutes": None, "epochs": None}
-    return budget if minutes is None else budget | {"minutes": minutes}
+    return given
 
 
 def _with_target(recipe: Recipe, target: PathLike | None) -> Recipe:

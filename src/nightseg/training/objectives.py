@@ -119,7 +119,7 @@ class Distil(PseudoLabelled):
 
 
 class Adversarial(Supervised):
-    """AdaptSegNet (Tsai et al. 2018), in one backward pass: the fooling term sees the discriminators' weights detached."""
+    """AdaptSegNet (Tsai et al. 2018), in one backward pass: the fooling term sees the critics' weights detached."""
 
     def __init__(self, recipe: Recipe, network: Network, lighting: Lighting, label_loss: LabelLoss) -> None:
         super().__init__(recipe, network, lighting, label_loss)
@@ -152,7 +152,7 @@ class Adversarial(Supervised):
 
 
 class SelfTrain(PseudoLabelled):
-    """The starting model is its own teacher. The result is a moving average of the weights, so no checkpoint is picked."""
+    """The starting model is the teacher. The result is a moving average of the weights, not a picked checkpoint."""
 
     def __init__(self, recipe: Recipe, network: Network, lighting: Lighting, label_loss: LabelLoss) -> None:
         super().__init__(recipe, network, lighting, label_loss)
@@ -176,7 +176,7 @@ class SelfTrain(PseudoLabelled):
 
 
 class Statistics(Supervised):
-    """AdaBN (Li et al. 2016): replace each batch norm's statistics by their mean over the footage. No weight changes."""
+    """AdaBN (Li et al. 2016): each batch norm's statistics become their mean over the footage. No weight changes."""
 
     def __init__(self, recipe: Recipe, network: Network, lighting: Lighting, label_loss: LabelLoss) -> None:
         super().__init__(recipe, network, lighting, label_loss)

@@ -136,7 +136,10 @@ def parse_settings(settings: Settings | None) -> dict[str, Any]:
 def make_recipe(content: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> Recipe:
     """Apply dotted `settings` to a recipe's content, and check the result."""
     content = msgspec.to_builtins(content, enc_hook=str)
-    for key, value in (settings or {}).items():
+    settings = settings or {}
+    if any(settings.get(budget) is not None for budget in ("minutes", "epochs", "steps")):
+        content = {**content, "minutes": None, "epochs": None}  # a budget that is set replaces the recipe's own
+    for key, value in settings.items():
         *parents, leaf = key.split(".")
         section: Any = content
         for parent in parents:

@@ -2,7 +2,7 @@
 
 import logging
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ class Run:
     dataset: Dataset
     val: Dataset | None = None
     target: Path | None = None
-    parents: Parents = Parents()
+    parents: Parents = field(default_factory=Parents)
     report: bool = True
 
     def execute(self, started: float) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from nightseg.data.classes import IGNORE, Classes, parse_colour, read_class_list
+from nightseg.data.classes import IGNORE, Classes, Colour, coloured_classes, parse_colour, read_class_list
 from nightseg.data.dataset import Dataset
 from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, child, fold, keyed, paired, resolve_binary
 from nightseg.data.masks import Encoding
@@ -29,15 +29,18 @@ _VOC_VOID = (224, 224, 192)
 def plain(root: Path) -> Splits:
     """images/, masks/ and classes.txt, with or without train/ and val/ inside the first two."""
     images, masks = child(root, "images", "imgs"), child(root, "masks")
-    if not images or not masks or (images.name == "imgs" and not child(root, "classes.txt")):
+    if not images or not masks or (images.name == "imgs" and not child(root, "classes.txt", "labelmap.txt")):
         return {}
 
     def open_split(split: str) -> Dataset:
-        class_list = child(root, "classes.txt") or child(root.absolute().parent, "classes.txt")
-        if class_list is None:
+        void: list[Colour] | None = []
+        if class_list := child(root, "classes.txt") or child(root.absolute().parent, "classes.txt"):
+            classes, void = read_class_list(class_list)
+        elif labelmap := child(root, "labelmap.txt"):
+            classes = _read_labelmap(labelmap)
+        else:
             raise NightsegError(f"{root} has no classes.txt. Write one class name a line, in the order of the indices.")
-        classes, coloured = read_class_list(class_list)
-        encoding = Encoding.of_colours(classes) if coloured else None
+        encoding = None if void is None else Encoding.of_colours(classes, void)
         pictures = keyed(images / split)
         stems = {key for key, _ in pictures}
         labels = [(key if key in stems else key.removesuffix("_mask"), path) for key, path in keyed(masks / split)]
@@ -57,7 +60,7 @@ def comma10k(root: Path) -> Splits:
 
 class _UltralyticsFile(msgspec.Struct):
     names: dict[int, Any] | list[Any]
-    path: str = "."
+    path: str | None = None
     masks_dir: str = "masks"
     train: str | list[str] | None = None
     val: str | list[str] | None = None
@@ -80,7 +83,7 @@ def ultralytics(root: Path) -> Splits:
         config = msgspec.convert(read_yaml(files[0]), _UltralyticsFile, strict=False)
     except msgspec.ValidationError as error:
         raise NightsegError(f"{files[0]} is not an Ultralytics data set file: {error}.") from None
-    base = files[0].parent / config.path.replace("\\", "/")
+    base = files[0].parent / (config.path or ".").replace("\\", "/")
     names = config.names if isinstance(config.names, dict) else dict(enumerate(config.names))
     classes = Classes.named([str(names[index]) for index in sorted(names)], source=files[0])
     values = {value: index for index, value in enumerate(sorted(names))} | {IGNORE: IGNORE}
@@ -120,7 +123,7 @@ def voc(root: Path) -> Splits:
             raise NightsegError(f"{root} has masks but no JPEGImages/. Export it again with its images.")
         if labelmap := child(root, "labelmap.txt"):
             classes = _read_labelmap(labelmap)
-            encoding = Encoding.of_colours(classes, [_VOC_VOID])
+            encoding = Encoding.of_colours(classes, [_VOC_VOID], grey_may_be_colour=True)
         else:
             classes = Classes.named(_VOC_NAMES.split())
             encoding = Encoding.of_indices(len(classes))
@@ -144,10 +147,7 @@ def _read_labelmap(path: Path) -> Classes:
     rows = [line.rsplit(":", 3) for line in lines if line and not line.startswith("#")]
     if short := [row for row in rows if len(row) < 2]:
         raise NightsegError(f"{path} has the line '{short[0][0]}', which is not of the form name:R,G,B::")
-    colours = [parse_colour(row[1].split(","), path) for row in rows]
-    if len(set(colours)) < len(colours):
-        raise NightsegError(f"{path} gives two classes one colour, so the masks cannot tell them apart.")
-    return Classes.named([row[0].strip() for row in rows], colours, path)
+    return coloured_classes([(row[0].strip(), parse_colour(row[1].split(","), path)) for row in rows], path)
 
 
 def roboflow(root: Path) -> Splits:

@@ -149,7 +149,7 @@ def _draw_coco(
 def _check_canvas(path: Path, name: str, declared: Sequence[int | None], size: Size) -> None:
     if all(declared) and tuple(declared) != size:
         raise NightsegError(
-            f"{path} draws '{name}' at {declared[1]}×{declared[0]}, but the picture is {size[1]}×{size[0]} when upright."
+            f"{path} draws '{name}' at {declared[1]}×{declared[0]}, but upright it is {size[1]}×{size[0]}."
         )
 
 
@@ -169,7 +169,7 @@ class _LabelMe(msgspec.Struct, rename="camel"):
 
 def labelme(root: Path) -> Splits:
     def holds_labels(folder: Path) -> bool:
-        return any(_mentions(path, "imagePath") for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"))[:5])
+        return any(_mentions(path, "imagePath", "shapes") for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"))[:5])
 
     folders = [folder for folder in subfolders(root)[:50] if holds_labels(folder)]
     if not root.is_dir() or not (folders or holds_labels(root)):
