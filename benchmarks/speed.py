@@ -123,11 +123,11 @@ def frames():
 
 
 def streams():
-    count = 24
+    count = 16
 
     def rows():
         models = {"default": "default", "student": student()} | {"default, ONNX int8": exported("default", True)}
-        for label, size in SIZES.items():
+        for label, size in list(SIZES.items())[:2]:
             folder, video = (
                 make_dataset(WORK / label, count, size) / "images",
                 make_video(WORK / f"{label}.mp4", count, size),
@@ -157,9 +157,9 @@ def cold():
     }.items():
         lines[f"segment one picture, {name}"] = ["segment", picture, "--model", model, "--out", WORK / "out"]
     table(
-        "A fresh process, best of three",
+        "A fresh process, best of two",
         ["nightseg …", "seconds", "peak GB"],
-        ([name, *min(command(*line) for _ in range(3))] for name, line in lines.items()),
+        ([name, *min(command(*line) for _ in range(2))] for name, line in lines.items()),
     )
 
 

@@ -10,6 +10,7 @@ import argparse
 import json
 import logging
 import multiprocessing
+import os
 import time
 import traceback
 from collections import defaultdict
@@ -22,6 +23,7 @@ import yaml
 
 import nightseg
 from nightseg.progress import cores
+from nightseg.training.loop import Interrupted
 
 FOOTAGE = {"camvid": "camvid/dusk-unlabelled", "mfnet": "mfnet/night-unlabelled"}
 SIGNALS = {"camvid": ["camvid/day", "camvid/dusk", "mfnet/night"], "mfnet": ["mfnet/night"]}
@@ -49,7 +51,7 @@ def run(name: str, trial: dict, seed: int, arguments: argparse.Namespace, deadli
         else:
             nightseg.train(train, out, **options)
         figures = {}
-        for score in nightseg.evaluate([data / signal for signal in SIGNALS[trial["data"]]], out):
+        for score in nightseg.evaluate([data / signal for signal in trial.get("signals", SIGNALS[trial["data"]])], out):
             shared = {name: iou for name, iou in score.iou.items() if iou is not None}
             figures |= shared if score.unscored else {Path(score.data).name: score.miou}
         (out / "scores.json").write_text(json.dumps(figures))
@@ -60,6 +62,8 @@ def run(name: str, trial: dict, seed: int, arguments: argparse.Namespace, deadli
             rejected,
             flush=True,
         )
+    except Interrupted:
+        os._exit(1)  # or the pool would start the next trial
     except Exception:
         traceback.print_exc(limit=-4)
 

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -14,6 +15,9 @@ def intrinsic_encoder(outputs: int) -> nn.Sequential:
         nn.init.orthogonal_(convolution.weight, gain=1.2)
         nn.init.constant_(convolution.get_parameter("bias"), 0.05)
         layers += [convolution, nn.LeakyReLU(0.3)]
+    # Two negative factors would rebuild the picture just as well, so start both well above zero.
+    nn.init.normal_(convolution.weight, std=0.05)
+    nn.init.constant_(convolution.get_parameter("bias"), 0.5)
     return nn.Sequential(*layers)
 
 
@@ -25,3 +29,11 @@ class Decomposer(nn.Module):
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         """Reflectance (three planes) and shading (one), whose product should be the picture."""
         return self.reflectance(rgb), self.shading(rgb)
+
+    @torch.no_grad()
+    def balance_(self, rgb: Tensor) -> None:
+        """The loss leaves the split of brightness open. Make the reflectance of `rgb` reach 1, keeping the product."""
+        peak = self.reflectance(rgb).quantile(0.99)
+        for encoder, gain in ((self.reflectance, 1 / peak), (self.shading, peak)):
+            for parameter in encoder[-2].parameters():
+                parameter *= gain

@@ -30,7 +30,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     objects, origin = study_objects(grid)
     seen, unseen = objects[: len(objects) * 4 // 5], objects[len(objects) * 4 // 5 :]
     weights, decomposer = grid.work / "decomposer.safetensors", Decomposer()
-    grid.cell("training", lambda: _train(seen, grid.pick(600, 8000, 50_000), weights))
+    grid.cell("training", lambda: _train(seen, grid.pick(600, 4000, 50_000), weights))
     decomposer.load_state_dict(load_file(weights))
     _write(grid.out / "reflectance.safetensors", decomposer.reflectance)
     views = {
@@ -71,6 +71,7 @@ def _train(objects: Objects, steps: int, weights: Path) -> dict[str, Any]:
     decomposer = Decomposer()
     recipe = Recipe(steps=steps, optimiser=Optimiser("adam", 1e-3, weight_decay=0, warmup=0, clip=None))
     Loop(launch("cpu"), Decompose(recipe, decomposer), len(objects)).run(batch_at)
+    decomposer.balance_(batch_at(0)["first"])
     _write(weights, decomposer)
     return {}
 
@@ -99,14 +100,13 @@ def _decomposition(decomposer: Decomposer, views: dict[str, Any], unseen: Object
         "of 255 levels. The table divides the change that moving the light causes by the variation among pixels."
     )
     section = Section("Decomposition", text, [Table(["", "change under moved light"], rows)])
-    peak = reflectance.quantile(0.99)  # the split of brightness between the two parts is arbitrary
     paths = [lights[tag] for lights in unseen[:2] for tag in (FRONT, SIDE)] + [
         path for lights in real for path in list(lights.values())[:2]
     ]
     for path in paths:
         rgb = _read(path)
         own, shade = decomposer(rgb)
-        parts = {"picture": rgb, "reflectance": own / peak, "shading": shade * peak, "product": own * shade}
+        parts = {"picture": rgb, "reflectance": own, "shading": shade, "product": own * shade}
         parts |= {name: views[name](rgb) for name in ("normalised-rgb", "comp")}
         section.strips.append((path.name, [_show(planes, name) for name, planes in parts.items()]))
     return section

@@ -1,7 +1,6 @@
 """Random crops. A batch depends only on the seed, the step and the process, which makes resuming exact."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -33,11 +32,6 @@ class Sampler:
     rank: int = 0
     processes: int = 1
     table: np.ndarray | None = None
-    # Which of the store's frames the rows of `pixels` stand for, if not all.
-    frames: Sequence[int] | None = None
-
-    def frame(self, index: int) -> Pair:
-        return self.store[self.frames[index] if self.frames else index]
 
     def __call__(self, step: int) -> tuple[Tensor, Tensor]:
         """N×3×H×W RGB in [0, 1], and N×H×W labels."""
@@ -59,7 +53,7 @@ class Sampler:
         if random.random() < self.augment.rare and (totals := self.pixels.sum(0)).any():
             wanted = _pick(random, np.where(totals > 0, np.maximum(totals, 1) ** -0.25, 0))
             index = _pick(random, np.sqrt(self.pixels[:, wanted]))
-        return self._cut(*self.frame(index), wanted, random)
+        return self._cut(*self.store[index], wanted, random)
 
     def _cut(self, picture: np.ndarray, mask: np.ndarray, wanted: int | None, random: np.random.Generator) -> Pair:
         zoom = math.exp(random.uniform(*np.log(sorted(self.augment.zoom))))

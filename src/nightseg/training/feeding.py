@@ -1,9 +1,9 @@
 """Checking and storing a run's frames, and drawing its batches from them."""
 
-import dataclasses
 import hashlib
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -51,38 +51,39 @@ class Feed:
         self.source = self._sampler(store, pixels, card.size, 0, table)
         self.target: Sampler | None = None
 
-    def add_footage(self, target: Path) -> None:
-        recipe, card = self._recipe, self._card
+    def add_footage(self, target: Path, teacher: Card | None) -> None:
+        """It is kept at the size of the model that will see it first."""
+        recipe, card = self._recipe, teacher or self._card
         size = card.size
         if recipe.target_size and recipe.objective == "adversarial":  # the others mix the two in one batch
             size = fitted_size(recipe.target_size, self._dataset, card.stretch)
-        store = FrameStore(
-            self._cache / "target", partial(working_size, size=size, stretch=card.stretch), None, self._processes > 1
-        )
+        store = self._store("target", partial(working_size, size=size, stretch=card.stretch))
         count = ranks.on_first(lambda: store_footage(target, store))
         self.target = self._sampler(store, np.zeros((count, len(card.classes))), size, 1, None)
 
     def label_footage(self, teacher: TorchSegmenter, seconds: float | None, most: int | None) -> int:
-        """Have the teacher label the footage, in random order until time or `most` runs out. Only that is then used."""
+        """Have the teacher label the footage in random order, until time or `most` runs out. Only that is then used."""
         assert self.target is not None
-        store, classes, count = self.target.store, len(self._card.classes), len(self.target.pixels)
+        bare, labelled = self.target.store, self._store("labelled", self._card.working_size)
+        order = np.random.default_rng(0).permutation(len(self.target.pixels))[:most].tolist()
 
-        def label() -> dict[int, np.ndarray]:
-            deadline, pixels = time.monotonic() + (seconds or np.inf), {}
-            for index in track(
-                np.random.default_rng(0).permutation(count)[:most].tolist(), "Labelling the footage", count
-            ):
-                picture = store[index][0]
-                pixels[index] = count_values(
-                    store.put(index, picture, _careful_mask(teacher, picture, self._recipe.footage.threshold))[1]
-                )[:classes]
+        def label() -> np.ndarray:
+            deadline, pixels = time.monotonic() + (seconds or np.inf), []
+            for position, index in enumerate(track(order, "Labelling the footage", len(order))):
+                picture = bare[index][0]
+                _, mask = labelled.put(
+                    position, picture, _careful_mask(teacher, picture, self._recipe.footage.threshold)
+                )
+                pixels.append(count_values(mask)[: len(self._card.classes)])
                 if time.monotonic() > deadline:
                     break
-            return pixels
+            return np.array(pixels)
 
-        pixels = ranks.on_first(label)
-        self.target = dataclasses.replace(self.target, pixels=np.array(list(pixels.values())), frames=list(pixels))
-        return len(pixels)
+        self.target = self._sampler(labelled, ranks.on_first(label), self._card.size, 1, None)
+        return len(self.target.pixels)
+
+    def _store(self, name: str, size_for: Callable[[int, int], Size]) -> FrameStore:
+        return FrameStore(self._cache / name, size_for, None, self._processes > 1)
 
     def __call__(self, step: int) -> dict[str, Tensor]:
         batch = dict(zip(("source", "labels"), self.source(step), strict=True))

@@ -25,7 +25,7 @@ class Conduct:
 
     @classmethod
     def of(cls, model: Segmenter, day: Dataset, footage: Sampler) -> "Conduct":
-        masks = [model.segment(footage.frame(index)[0]).mask.ravel() for index in spread(len(footage.pixels), _FRAMES)]
+        masks = [model.segment(footage.store[index][0]).mask.ravel() for index in spread(len(footage.pixels), _FRAMES)]
         return cls(score(model, day, indices=spread(len(day), _FRAMES)).score.miou, np.concatenate(masks))
 
 

@@ -18,11 +18,15 @@ student:
   model: {encoder: mobilenetv4_conv_small.e2400_r224_in1k, input: log-rgb}
   size: [336, 448]
   batch: 6
-  optimiser: {encoder_factor: 0.3}
+  steps: 1200
+  optimiser: {encoder_factor: 0.5}
+  augment: {night: 0.7}
+  footage: {threshold: 0.5}
 adapt:
   about: The settings of `adapt` for a trained model
   steps: 300
-  optimiser: {rate: 1.0e-3}
+  optimiser: {rate: 5.0e-4, encoder_factor: 0}
+  augment: {rare: 0.5}
 
 # Ju, and the CIConv authors' code.
 refinenet: &refinenet

@@ -58,7 +58,7 @@ class Run:
             match_classes(card.classes, val.classes.names)
             ranks.on_first(lambda: checked_pixels(val, network.needs_colour))
         if self.target:
-            feed.add_footage(self.target)
+            feed.add_footage(self.target, self.parents.teacher.card if self.parents.teacher else None)
         if isinstance(network, Average) and self.parents.experts:  # an average has nothing to learn
             ranks.on_first(lambda: self.folder.write_recipe(self.recipe))
             self._finish(network, card, Position(), {})
