@@ -11,6 +11,7 @@ import json
 import math
 import sys
 import tempfile
+import traceback
 from functools import cache, partial
 from pathlib import Path
 
@@ -112,10 +113,10 @@ def frames():
         models["default, ONNX"] = lambda: nightseg.load(exported("default"))
         models["default, ONNX int8"] = lambda: nightseg.load(exported("default", True))
         models["student, ONNX"] = lambda: nightseg.load(exported(student()))
-        models |= {name: partial(untrained, name) for name in ("resnet18", "w-resnet18", "fc-densenet", "deeplab")}
+        models |= {name: partial(untrained, name) for name in ("w-resnet18", "fc-densenet", "deeplab")}
         for name, make in models.items():
             model = make()
-            first, *others = (timed(partial(model.segment, pixels), 1) for pixels in pictures)
+            first, *others = (timed(partial(model.segment, pixels), 0.5, least=2) for pixels in pictures)
             yield [name, first, f"{baseline / first:.1f}×", floor(model), *others]
 
     title = f"One frame through model.segment (ms); the floor is at {flops_per_ms / 1e6:.0f} GFLOP/s"
@@ -164,18 +165,18 @@ def cold():
 
 
 def training():
-    data = make_dataset(WORK / "training", 12, (360, 480))
+    data = make_dataset(WORK / "training", 3, (360, 480))
     target, resnet = (
         ["--target", data / "images"],
         ["--set", "model.encoder=resnet50.a1_in1k", "--set", "crop=[224,224]", "--set", "batch=2"],
     )
-    lines = {name: (["train", data, "--recipe", name], 12) for name in ("default", "resnet18", "w-resnet18", "student")}
-    lines |= {name: (["train", data, "--recipe", name], 3) for name in ("accurate", "fc-densenet")}
+    lines = {name: (["train", data, "--recipe", name], 12) for name in ("default", "w-resnet18", "student")}
+    lines |= {name: (["train", data, "--recipe", name], 3) for name in ("fc-densenet",)}
     lines |= {
         f"{name} (ResNet-50)": (["train", data, "--recipe", name, *resnet], 3) for name in ("w-refinenet", "deeplab")
     }
     lines["adaptsegnet (ResNet-50)"] = ["train", data, "--recipe", "adaptsegnet", *resnet, *target], 3
-    lines["adapt default"] = ["adapt", "default", data, *target], 6
+    lines["adapt default"] = ["adapt", "default", data, *target, "--set", "footage.guard=false"], 3
 
     def rows():
         for number, (name, (line, steps)) in enumerate(lines.items()):
@@ -306,4 +307,7 @@ if __name__ == "__main__":
         torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_threads()} CPU threads",
     )
     for name in sys.argv[1:] or [section.__name__ for section in usual]:
-        globals()[name]()
+        try:
+            globals()[name]()
+        except Exception:  # the later sections still count
+            traceback.print_exc(limit=-3)

@@ -10,7 +10,7 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.data.classes import read_class_list
 from nightseg.data.layouts import open_dataset
-from nightseg.data.masks import count_pairs
+from nightseg.data.masks import count_pairs, open_mask
 
 MASK = np.tile(np.array([0, 1, 2, 255], np.uint8), (40, 10))
 COLOURS = np.array([(10, 20, 30), (255, 0, 0), (0, 0, 255)], np.uint8)
@@ -60,6 +60,17 @@ def test_a_few_stray_colours_are_ignored_and_many_are_a_fault(tmp_path):
     (survey,) = nightseg.check(tmp_path)
     assert "3 stray pixels" in survey.notes[0]
     assert "1.png has 200 pixels of the colour (1, 2, 3)" in survey.faults[0]
+
+
+@pytest.mark.parametrize("palette", [False, True])
+@given(width=st.integers(1, 99), share=st.floats(0, 0.75))
+def test_masks_of_any_width_read_whole_or_are_named(palette, width, share, tmp_path_factory):
+    mask = noise(50, width)[..., 0].copy()
+    path = save(tmp_path_factory.mktemp("mask") / "cut.png", with_palette(mask, COLOURS) if palette else mask)
+    np.testing.assert_array_equal(open_mask(path).pixels, mask)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(NightsegError, match=r"cut\.png"):
+        open_mask(path)
 
 
 def test_a_colour_can_mean_ignore(tmp_path):

@@ -138,6 +138,7 @@ class Loop:
         seconds, self.position.setup_seconds, flag = own.tolist()
         return seconds, bool(flag)
 
+    @torch.enable_grad()
     def _step(self, module: torch.nn.Module, batch: dict[str, Tensor], progress: float) -> None:
         fabric, position, settings = self.fabric, self.position, self.recipe.optimiser
         _seed(fabric.device, self.recipe.seed, position.step, fabric.global_rank)
