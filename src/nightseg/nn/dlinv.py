@@ -36,4 +36,4 @@ class Decomposer(nn.Module):
         peak = self.reflectance(rgb).quantile(0.99)
         for encoder, gain in ((self.reflectance, 1 / peak), (self.shading, peak)):
             for parameter in encoder[-2].parameters():
-                parameter *= gain
+                parameter.mul_(gain)
