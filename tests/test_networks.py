@@ -30,7 +30,7 @@ VARIANTS = {
     **{f"features {how}": replace(TOY, beside=(Beside("n-lambda"),), fusion=how) for how in ("concat", "sum")},
     **{f"experts {how}": Spec(experts=(TOY, replace(RESNET, input="W")), fusion=how) for how in ("average", "cmode")},
     "stacked": replace(TOY, input=("rgb", "W", "comp")),
-    "mobilenet": Spec(encoder="mobilenetv4_conv_small", pretrained=False),
+    "mobilenet": Spec(encoder="mobilenetv3_large_100", pretrained=False),
     "transformer": replace(VIT, input="W"),
     "adapters": replace(VIT, frozen=True, adapters=2),
 }

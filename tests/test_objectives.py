@@ -5,12 +5,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import opened
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nightseg
 from nightseg.data.classes import CAMVID_NAMES
 from nightseg.model.build import build
 from nightseg.model.spec import Spec
+from nightseg.model.store import read_model
 from nightseg.nn.dlinv import Decomposer
 from nightseg.training.augment import Lighting
 from nightseg.training.cluster import launch
@@ -18,6 +21,7 @@ from nightseg.training.loop import Hooks, Loop
 from nightseg.training.losses import LabelLoss, soft_cross_entropy
 from nightseg.training.objectives import OBJECTIVES, Decompose
 from nightseg.training.recipe import Loss, make_recipe, recipe_content
+from nightseg.training.views import views
 
 
 @pytest.fixture
@@ -58,7 +62,6 @@ def losses_of(objective, batch):
         ("supervised", ["labels"]),
         ("distil", ["soft", "target"]),
         ("adversarial", ["labels", "discriminator"]),
-        ("self-train", ["labels", "target"]),
     ],
 )
 def test_each_objective_lowers_its_losses(kind, falling, batch, run):
@@ -70,6 +73,39 @@ def test_each_objective_lowers_its_losses(kind, falling, batch, run):
         objective.with_teacher(nightseg.load(run, device="cpu").network)
     history = losses_of(objective, batch)
     assert all(history[-1][f"loss/{name}"] < 0.98 * history[0][f"loss/{name}"] for name in falling)
+
+
+def test_self_training_moves_only_the_head_and_towards_what_the_views_agree_on(run, batch):
+    network = read_model(run / "model.safetensors")[0]
+    before, model = copy.deepcopy(network), nightseg.load(run, device="cpu", float32=True)
+    day, night = ((batch[kind][0].permute(1, 2, 0) * 255).byte().numpy() for kind in ("source", "target"))
+    features = {
+        f"{name}.{view}.{level}": feature.permute(0, 2, 3, 1)
+        for name, picture in (("day", day), ("night", night))
+        for view, rgb in enumerate(views(model, picture))
+        for level, feature in enumerate(model.network.encode(rgb))
+    }
+    recipe = make_recipe(
+        {"steps": 40, "footage": {"dropout": 0, "temperature": 1, "renewals": 1e-3}}
+    )  # a still teacher
+    objective = OBJECTIVES["self-train"](recipe, network, None, LabelLoss(recipe.loss, np.ones(11)))
+    losses_of(objective, features)
+
+    plain, mirrored, large = (before.logits(rgb)[0] for rgb in views(model, night))
+    others = (F.interpolate(one, plain.shape[2:], mode="bilinear") for one in (mirrored.flip(3), large))
+    agreed, adapted = ((plain + sum(others)) / 3).softmax(1), objective.network.logits(views(model, night)[0])[0]
+    after, at_first = (F.kl_div(one.log_softmax(1), agreed, reduction="sum") for one in (adapted, plain))
+    assert after < 0.8 * at_first
+    assert_close(objective.network.encoder.state_dict(), before.encoder.state_dict(), atol=0, rtol=0)
+    moved, followed = (one.head.classify.weight - before.head.classify.weight for one in (network, objective.product))
+    assert 0.3e-3 < followed.norm() / moved.norm() < 1.5e-3
+
+
+@given(seed=st.integers(0, 999), balance=st.floats(0, 1))
+def test_the_soft_loss_is_least_at_the_answer_whatever_the_class_weights(seed, balance):
+    answer = 3 * torch.randn(1, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
+    logits, loss = answer.clone().requires_grad_(), LabelLoss(Loss(class_balance=balance), np.array([90, 9, 1]))
+    assert torch.autograd.grad(loss.soft([logits], [answer]), logits)[0].abs().max() < 1e-6
 
 
 def test_decomposition_lowers_its_loss(batch):

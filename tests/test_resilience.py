@@ -17,8 +17,7 @@ from helpers import NIGHTSEG, ROOT, TINY, TINY_FLAGS, make_dataset, same_tensors
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.training.loop import Interrupted
-from nightseg.training.objectives import Supervised
+from nightseg.training.loop import Interrupted, Loop
 
 ON_CPU = {"report": False, "device": "cpu"}
 ALWAYS_SAVING = TINY | {"checkpoint_seconds": 0}
@@ -26,14 +25,14 @@ ALWAYS_SAVING = TINY | {"checkpoint_seconds": 0}
 
 def at_step(monkeypatch, step, action):
     """Call `action(objective)` once that many steps are done."""
-    original = Supervised.after_step
+    original = Loop._step
 
-    def after_step(self, done):
-        original(self, done)
-        if done + 1 == step:
-            action(self)
+    def take_step(self, *arguments):
+        original(self, *arguments)
+        if self.position.step == step:
+            action(self.objective)
 
-    monkeypatch.setattr(Supervised, "after_step", after_step)
+    monkeypatch.setattr(Loop, "_step", take_step)
 
 
 def saved_step(run):
@@ -129,7 +128,7 @@ def test_two_processes_stay_in_step_and_score_like_one(run, day, night, tmp_path
     line += [ROOT / "tests/two_processes.py", run, day, night, five, one, tmp_path]
     done = subprocess.run(line, env=CPU_ONLY, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
-    for name in ("supervised", "adversarial"):
+    for name in ("supervised", "adversarial", "self-train"):
         first, second = (torch.load(tmp_path / f"{name}-{rank}.pt") for rank in (0, 1))
         assert same_tensors(first["weights"], second["weights"])
         assert first["steps"] == second["steps"] > 1

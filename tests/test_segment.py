@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -29,6 +30,20 @@ def test_every_form_of_a_picture_gives_one_result(model, day):
     assert right.mean() > 0.7
     assert 1 >= result.confidence[right].mean() > result.confidence[~right].mean() > 0
     np.testing.assert_array_equal(np.array(result.overlay(1))[result.mask == 3][0], (128, 64, 128))
+
+
+def test_a_stream_keeps_its_order_and_results_and_leaves_the_thread_count(model, day):
+    pictures, threads = [opened(day / f"images/{index % 3}.png") for index in range(7)], torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        tags, results = zip(*model.stream(enumerate(pictures)), strict=True)
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert tags == tuple(range(7))
+    for picture, result in zip(pictures, results, strict=True):
+        assert (result.mask == model.segment(picture).mask).mean() > 0.999
 
 
 @given(seed=st.integers(0, 99), height=st.integers(1, 90), width=st.integers(1, 90))

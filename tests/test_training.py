@@ -14,7 +14,7 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
-from nightseg.training.guard import Conduct, harm
+from nightseg.training.guard import Conduct, harm, needless
 from nightseg.training.recipe import Augment
 
 STEM = "encoder.encoder.stages.0.0.weight"
@@ -151,7 +151,14 @@ def test_a_fused_model_is_one_file_that_every_command_takes(run, day, night, tmp
     )
     for method in ("self-train", "adversarial", "statistics"):
         adapted = nightseg.adapt(
-            tmp_path / "fused", day, night / "images", tmp_path / method, method=method, steps=1, report=False
+            tmp_path / "fused",
+            day,
+            night / "images",
+            tmp_path / method,
+            method=method,
+            steps=1,
+            report=False,
+            settings={"footage.guard": False},
         )
         assert adapted.card.spec.fusion == "cmode"
 
@@ -174,11 +181,26 @@ def test_empty_tiny_and_daytime_targets_are_called_so(run, day, tmp_path, caplog
     assert "looks like daytime" in caplog.text
 
 
-def test_harmful_adaptation_returns_the_unadapted_model(run, day, night, tmp_path, caplog):
-    wrecking = {"optimiser.rate": 30, "footage.momentum": 0}
+def test_harmful_adaptation_returns_the_unadapted_model(run, day, night, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("nightseg.training.run.needless", lambda day, night: None)
+    wrecking = {"optimiser.rate": 30, "footage.renewals": 1000}
     nightseg.adapt(run, day, night / "images", tmp_path, settings=wrecking, steps=3, report=False)
     assert same_tensors(weights(tmp_path), weights(run))
-    assert metrics(tmp_path)["rejected"] in caplog.text
+    assert f"did harm: {metrics(tmp_path)['rejected']}" in caplog.text
+
+
+def test_footage_that_the_model_is_steady_on_leaves_it_alone(run, day, tmp_path, caplog):
+    nightseg.adapt(run, day, day / "images", tmp_path / "kept", steps=9, report=False)
+    assert same_tensors(weights(tmp_path / "kept"), weights(run))
+    assert "nothing to mend" in caplog.text
+    nightseg.adapt(run, day, day / "images", tmp_path / "forced", settings={"footage.guard": False}, steps=2)
+    assert not same_tensors(weights(tmp_path / "forced"), weights(run))
+
+
+def test_steadiness_is_compared_over_the_classes_seen_in_both():
+    day = np.array([90, 70, 20, np.nan])
+    assert "agree to 77 and 80" in needless(day, np.array([88, 66, np.nan, 5]))
+    assert needless(day, np.array([85, 45, np.nan, 99])) is None
 
 
 def test_what_counts_as_harm():

@@ -19,7 +19,7 @@ def run_and_keep(self, batch_at, started=None):
     kept = {
         "weights": dict(self.objective.named_parameters()),
         "steps": self.position.step,
-        "batch": batch_at(0)["source"],
+        "batch": next(iter(batch_at(0).values())),
     }
     torch.save(kept, out / f"{self.recipe.objective}-{os.environ['RANK']}.pt")
 
@@ -27,4 +27,5 @@ def run_and_keep(self, batch_at, started=None):
 Loop.run = run_and_keep
 nightseg.train(day, out / "trained", val=one, settings=TINY | {"model.input": "W"}, minutes=0.1, report=False)
 nightseg.adapt(run, day, night / "images", out / "adapted", method="adversarial", steps=3, report=False)
+nightseg.adapt(run, day, night / "images", out / "self", settings={"footage.guard": False}, steps=3, report=False)
 nightseg.evaluate([five, one], nightseg.load(run, float32=True), json=out / "scores.json")

@@ -8,10 +8,6 @@ strong-anchor: {<<: *base, set: {<<: *adapted, loss.anchor: 10}}
 no-night: {<<: *base, set: {<<: *adapted, augment.night: 0}}
 lifted: {<<: *base, set: {<<: *adapted, model.input: lifted-rgb}}
 
-# About what two CPU cores do in five minutes.
-mfnet: {data: mfnet, steps: 660, seeds: [0, 1]}
-adapt-mfnet: {data: mfnet, adapt: mfnet, steps: 250, seeds: [0, 1], set: {footage.guard: false, optimiser.rate: 1.0e-3, augment.rare: 0.75}}
-
 resnet-w: &resnet {data: camvid, recipe: w-resnet18, steps: 400, seeds: [0, 1], set: {batch: 8}}
 resnet-w-floor: {<<: *resnet, set: {batch: 8, model.input: W-floor}}
 resnet-w-mfnet: {<<: *resnet, data: mfnet}

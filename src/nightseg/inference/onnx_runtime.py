@@ -2,10 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from functools import partial
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,17 +34,24 @@ class OnnxSegmenter(Segmenter):
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = cores(), 4
-        # Idle threads would otherwise spin on the cores that decode and encode.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         providers: list[object] = ["CPUExecutionProvider"]
         if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": (device or "").partition(":")[2] or 0}))
         elif device not in (None, "cpu"):
             raise NightsegError(f"This onnxruntime cannot use the device '{device}'. Install onnxruntime-gpu.")
+        self._on_cpu, self._thread, self._opening = len(providers) == 1, threading.local(), threading.Lock()
+
+        @cache
+        def session(threads: int) -> Any:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads, options.log_severity_level = threads, 4
+            # Idle threads would otherwise spin on the cores that decode and encode.
+            options.add_session_config_entry("session.force_spinning_stop", "1")
+            return onnxruntime.InferenceSession(content, options, providers)
+
+        self._session_with, content = session, path.read_bytes()
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers)
+            self._session = session(cores())
         except Exception as error:  # its errors share no base class
             raise NightsegError(
                 f"{name} is cut short, or is not an ONNX file ({type(error).__name__}). Export it again."
@@ -51,7 +61,15 @@ class OnnxSegmenter(Segmenter):
 
     def run(self, pictures: np.ndarray) -> list[np.ndarray]:
         """The file's outputs: mask, coarse confidence and coarse logits."""
-        return self._session.run(None, {"pictures": pictures})
+        return getattr(self._thread, "session", self._session).run(None, {"pictures": pictures})
+
+    @contextmanager
+    def _lanes(self) -> Iterator[Callable[[], None] | None]:
+        def enter_lane() -> None:
+            with self._opening:  # a caller works beside the session's own threads, so two callers need one fewer
+                self._thread.session = self._session_with(cores() - 1)
+
+        yield enter_lane if self._on_cpu and cores() > 1 else None
 
     def predict(self, pictures: Sequence[np.ndarray]) -> list[Result]:
         if pictures[0].dtype == np.uint16 and not self._warned:

@@ -1,6 +1,7 @@
 """Models run by PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -42,9 +43,25 @@ class TorchSegmenter(Segmenter):
             for picture, mask, confidence in zip(pictures, masks, confidences, strict=True)
         ]
 
+    @contextmanager
+    def _lanes(self) -> Iterator[Callable[[], None] | None]:
+        threads = torch.get_num_threads()
+
+        def take_half() -> None:
+            if torch.get_num_threads() != threads // 2:
+                torch.set_num_threads(threads // 2)
+
+        try:
+            yield None if threads % 2 else take_half
+        finally:
+            torch.set_num_threads(threads)  # a lane's setting is also what new threads start with
+
     def logits(self, rgb: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+        with self.autocast():
             return coarse_logits(self.network, rgb)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)
 
 
 def coarse_logits(network: Network, rgb: Tensor) -> Tensor:

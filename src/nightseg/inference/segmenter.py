@@ -1,9 +1,10 @@
 """What every loaded model offers, whichever runtime is behind it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from os import PathLike
 from typing import TypeVar
 
@@ -15,8 +16,10 @@ from nightseg.data.classes import Classes
 from nightseg.data.pictures import Picture, is_grey, read_picture, to_bytes
 from nightseg.errors import NightsegError
 from nightseg.model.spec import Card
+from nightseg.progress import threaded
 
 T = TypeVar("T")
+_FEWEST_FOR_LANES = 4
 
 
 @dataclass(repr=False, eq=False)
@@ -79,7 +82,29 @@ class Segmenter:
         return pixels
 
     def stream(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
-        """Segment tagged pictures from `read` in order, batching neighbours of one size."""
+        """Segment tagged pictures from `read` in order.
+
+        A CPU takes two frames at once, since threads that share one frame all stall whenever a reader or writer runs.
+        """
+        items = iter(items)
+        first = list(islice(items, _FEWEST_FOR_LANES))
+        with self._lanes() as enter_lane:
+            if enter_lane is None or self.batch_size > 1 or len(first) < _FEWEST_FOR_LANES:
+                yield from self._in_batches(chain(first, items))
+                return
+
+            def in_lane(item: tuple[T, np.ndarray]) -> tuple[T, Result]:
+                enter_lane()
+                return item[0], self.predict([item[1]])[0]
+
+            yield from threaded(in_lane, chain(first, items), threads=2)
+
+    @contextmanager
+    def _lanes(self) -> Iterator[Callable[[], None] | None]:
+        """Yield what a thread calls before it takes one of two frames, or None if two would not pay."""
+        yield None
+
+    def _in_batches(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
         for (shape, _), alike in groupby(items, lambda item: (item[1].shape, item[1].dtype)):
             while batch := list(islice(alike, min(self.batch_size, 20_000_000 // (shape[0] * shape[1]) + 1))):
                 results = self.predict([pixels for _, pixels in batch])

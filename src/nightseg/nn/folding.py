@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import torch
 from timm.layers import ConvNormAct
-from timm.models._efficientnet_blocks import ConvBnAct
+from timm.models._efficientnet_blocks import ConvBnAct, DepthwiseSeparableConv, InvertedResidual
 from timm.models.mobilenetv3 import MobileNetV3Features
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
@@ -13,6 +13,17 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from nightseg.nn.encoders import ViTEncoder
 from nightseg.nn.network import Network
+
+# Only in these does a convolution feed the child after it and nothing else.
+_CHAINS = (
+    ConvNormAct,
+    ConvBnAct,
+    DepthwiseSeparableConv,
+    InvertedResidual,
+    MobileNetV3Features,
+    BasicBlock,
+    Bottleneck,
+)
 
 
 def fold_(network: Network) -> Network:
@@ -32,8 +43,5 @@ def fold_(network: Network) -> Network:
 
 
 def _neighbours(module: nn.Module) -> Iterator[tuple[str, str]]:
-    """Only in these does each child feed the next one and nothing else."""
-    if type(module) is nn.Sequential or isinstance(
-        module, ConvNormAct | ConvBnAct | MobileNetV3Features | BasicBlock | Bottleneck
-    ):
+    if type(module) is nn.Sequential or isinstance(module, _CHAINS):
         yield from pairwise(name for name, _ in module.named_children())

@@ -51,6 +51,9 @@ class _Experts(Network):
             deepest.append(features[-1])
         return [*scores, *deepest]
 
+    def encoders(self) -> list[nn.Module]:
+        return [self.experts]
+
 
 class Average(_Experts):
     """The log of the experts' mean probability."""

@@ -25,6 +25,10 @@ class Network(nn.Module):
     def decode(self, features: list[Tensor]) -> list[Tensor]:
         raise NotImplementedError
 
+    def encoders(self) -> list[nn.Module]:
+        """The parts that `encode` uses."""
+        raise NotImplementedError
+
     def logits(self, rgb: Tensor) -> list[Tensor]:
         return self.decode(self.encode(rgb))
 
@@ -58,6 +62,9 @@ class Plain(Network):
 
     def decode(self, features: list[Tensor]) -> list[Tensor]:
         return self.head(features)
+
+    def encoders(self) -> list[nn.Module]:
+        return [part for part in (self.detail, self.encoder) if part is not None]
 
 
 class Discriminator(nn.Sequential):

@@ -17,6 +17,7 @@ from nightseg.inference.scoring import spread
 from nightseg.model.build import build, combine, resolve
 from nightseg.model.spec import SHORTEST_SIDE, Card, Spec
 from nightseg.model.transfer import transfer
+from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
 from nightseg.nn.representations import Reflectance
 from nightseg.training.recipe import Recipe
@@ -58,6 +59,8 @@ def assemble(recipe: Recipe, dataset: Dataset, parents: Parents) -> tuple[Networ
         raise NightsegError(f"Only one of the model and {dataset.name} has one class for each whole picture.")
     if network.classifies and recipe.objective in ("adversarial", "self-train"):
         raise NightsegError(f"The {recipe.objective} method is for segmenters. A classifier takes --method statistics.")
+    if isinstance(network, Average) and recipe.objective == "self-train":
+        raise NightsegError("An average has no head of its own to adapt. Adapt its experts, then average them.")
     return network, replace(card, recipe=recipe.name, trained_on="/".join(trained_on), terms=terms, scores={})
 
 

@@ -49,7 +49,7 @@ class Sampler:
     def _draw(self, number: int) -> Pair:
         random = np.random.default_rng([*self.seed, 0, number])
         epoch, position = divmod(number, len(self.pixels))
-        index, wanted = int(_order(self.seed, epoch, len(self.pixels))[position]), None
+        index, wanted = int(epoch_order(self.seed, epoch, len(self.pixels))[position]), None
         if random.random() < self.augment.rare and (totals := self.pixels.sum(0)).any():
             wanted = _pick(random, np.where(totals > 0, np.maximum(totals, 1) ** -0.25, 0))
             index = _pick(random, np.sqrt(self.pixels[:, wanted]))
@@ -79,7 +79,7 @@ class Sampler:
 
 
 @lru_cache(maxsize=8)
-def _order(seed: tuple[int, ...], epoch: int, count: int) -> np.ndarray:
+def epoch_order(seed: tuple[int, ...], epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([*seed, 1, epoch]).permutation(count)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,15 +19,18 @@ from nightseg.data.matching import relabelling
 from nightseg.data.survey import survey
 from nightseg.errors import NightsegError
 from nightseg.inference import ranks
-from nightseg.inference.pytorch import TorchSegmenter, to_tensor
+from nightseg.inference.pytorch import TorchSegmenter
 from nightseg.model.spec import Card, working_size
 from nightseg.progress import track
 from nightseg.training.assembly import fitted_size
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore, store_footage
 from nightseg.training.recipe import Recipe
+from nightseg.training.views import VIEWS, EncodedFrames, aligned, views
 
 log = logging.getLogger(__name__)
+
+_DAY_SHARE = 0.27
 
 
 class Feed:
@@ -50,6 +53,7 @@ class Feed:
         self.fingerprint = hashlib.sha256(pixels.tobytes()).hexdigest()
         self.source = self._sampler(store, pixels, card.size, 0, table)
         self.target: Sampler | None = None
+        self._encoded: list[EncodedFrames] = []
 
     def add_footage(self, target: Path, teacher: Card | None) -> None:
         """It is kept at the size of the model that will see it first."""
@@ -82,10 +86,22 @@ class Feed:
         self.target = self._sampler(labelled, ranks.on_first(label), self._card.size, 1, None)
         return len(self.target.pixels)
 
+    def encode(self, model: TorchSegmenter, seconds: float | None, most: Sequence[int | None]) -> list[EncodedFrames]:
+        """From here on, a batch is the features of one day frame and one night frame. `most` limits each kind."""
+        assert self.target is not None
+        day_seconds, night_seconds = (seconds * _DAY_SHARE, seconds * (1 - _DAY_SHARE)) if seconds else (None, None)
+        self._encoded = [
+            EncodedFrames(model, self.source, self._cache / "day", 2, day_seconds, most[0]),
+            EncodedFrames(model, self.target, self._cache / "night", VIEWS, night_seconds, most[1]),
+        ]
+        return self._encoded
+
     def _store(self, name: str, size_for: Callable[[int, int], Size]) -> FrameStore:
         return FrameStore(self._cache / name, size_for, None, self._processes > 1)
 
     def __call__(self, step: int) -> dict[str, Tensor]:
+        if self._encoded:
+            return {name: part for frames in self._encoded for name, part in frames(step).items()}
         batch = dict(zip(("source", "labels"), self.source(step), strict=True))
         if self.target:
             batch |= zip(("target", "target_labels"), self.target(step), strict=True)
@@ -119,9 +135,7 @@ def checked_pixels(dataset: Dataset, needs_colour: bool, store: FrameStore | Non
 
 @torch.inference_mode()
 def _careful_mask(teacher: TorchSegmenter, picture: np.ndarray, threshold: float) -> np.ndarray:
-    """The teacher's answer, averaged with its answer for the mirror image, where it is confident."""
-    rgb = to_tensor(picture, teacher.device, teacher.card.working_size(*picture.shape[:2]))
-    plain, mirrored = teacher.logits(torch.cat([rgb, rgb.flip(3)]))
-    logits = ((plain + mirrored.flip(2)) / 2).contiguous().cpu().numpy()
+    """The teacher's answer, averaged over two views, where it is confident."""
+    logits = aligned([teacher.logits(rgb) for rgb in views(teacher, picture, 2)]).mean(0)[0].contiguous().cpu().numpy()
     result = teacher.from_logits(picture, logits)
     return np.where(result.confidence >= threshold, result.mask, IGNORE).astype(np.uint8)

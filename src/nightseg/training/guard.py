@@ -1,4 +1,4 @@
-"""Checks, without night labels, that adaptation did no harm."""
+"""Checks, without night labels, that adaptation is needed and did no harm."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ _MOST_DAY_LOSS = 5.0
 _LEAST_AGREEMENT = 0.7
 # A class that covers this much of the footage must keep a fifth of its area.
 _COMMON_SHARE = 0.01
+# In mIoU. Unseen day drives, too, are about this much less steady than the frames that a model was trained on.
+_LEAST_UNSTEADINESS = 8.0
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,14 @@ def harm(before: Conduct, after: Conduct, classes: list[str]) -> str | None:
     if (agreement := float((before.night_labels == after.night_labels).mean())) < _LEAST_AGREEMENT:
         return f"it changed its answer on {1 - agreement:.0%} of the footage's pixels"
     return None
+
+
+def needless(day: np.ndarray, night: np.ndarray) -> str | None:
+    """Why self-training would only drift, if so. It learns from the views' disagreement, given as IoU by class."""
+    seen = np.isfinite(day + night)
+    if not seen.any() or day[seen].mean() - night[seen].mean() >= _LEAST_UNSTEADINESS:
+        return None
+    return (
+        "it is nearly as steady on the footage as on its day frames (two views of a frame agree to "
+        f"{night[seen].mean():.0f} and {day[seen].mean():.0f} mIoU), so self-training has nothing to mend"
+    )

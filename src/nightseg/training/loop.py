@@ -157,7 +157,7 @@ class Loop:
                 )
             optimiser.step()
             optimiser.zero_grad()
-        self.objective.after_step(position.step)
+        self.objective.after_step(progress / position.step if position.step else 1 / self._steps)
         position.step += 1
         self._unread.append({name: loss.detach() for name, loss in losses.items()})
         if fabric.device.type == "cpu" or position.step % _GPU_REPORT_STEPS == 0:

@@ -25,6 +25,17 @@ class LabelLoss(nn.Module):
         main, *others = (self._of_level(network.enlarge(logits, labels.shape[1:]), labels) for logits in levels)
         return main + self.settings.auxiliary * sum(others)
 
+    def soft(self, levels: list[Tensor], answers: list[Tensor]) -> Tensor:
+        """The weighted cross-entropy against another network's logits of the same size."""
+        terms = []
+        for logits, answer in zip(levels, answers, strict=True):
+            wanted = answer.float().contiguous().softmax(1)
+            # A weight for each pixel, not each class, or the minimum would not lie at the answer.
+            weights = (wanted * self.weights[:, None, None]).sum(1)
+            errors = -(wanted * logits.float().contiguous().log_softmax(1)).sum(1)
+            terms.append((errors * weights).sum() / weights.sum())
+        return terms[0] + self.settings.auxiliary * sum(terms[1:])
+
     def _of_level(self, logits: Tensor, labels: Tensor) -> Tensor:
         labelled, indices = (labels != UNLABELLED)[:, None], labels.clamp_min(0)[:, None]
         log_probabilities = logits.contiguous().log_softmax(1)

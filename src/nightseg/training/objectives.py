@@ -1,5 +1,6 @@
 """What the loop minimises. An objective turns named batches into named losses, and never steps an optimiser."""
 
+import math
 from collections.abc import Mapping
 from copy import deepcopy
 
@@ -10,7 +11,7 @@ from torch.func import functional_call
 
 from nightseg.errors import NightsegError
 from nightseg.nn.dlinv import Decomposer
-from nightseg.nn.encoders import Adapter, TimmEncoder
+from nightseg.nn.encoders import Adapter
 from nightseg.nn.network import Discriminator, Network
 from nightseg.nn.norms import batch_norms
 from nightseg.physics.draws import chance
@@ -19,6 +20,7 @@ from nightseg.training.batches import UNLABELLED
 from nightseg.training.losses import LabelLoss, domain_loss, soft_cross_entropy
 from nightseg.training.optimisers import make_optimiser
 from nightseg.training.recipe import Recipe
+from nightseg.training.views import VIEWS, aligned, features_of
 
 # "source" and "labels", and with footage "target" and "target_labels".
 Batch = Mapping[str, Tensor]
@@ -33,8 +35,8 @@ class Objective(nn.Module):
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [make_optimiser(self, self.recipe.optimiser)]
 
-    def after_step(self, step: int) -> None:
-        pass
+    def after_step(self, share: float) -> None:
+        """`share` is the part of the run that one step takes."""
 
 
 class Supervised(Objective):
@@ -57,7 +59,7 @@ class Supervised(Objective):
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [make_optimiser(self.network, self.recipe.optimiser)]
 
-    def after_step(self, step: int) -> None:
+    def after_step(self, share: float) -> None:
         for layer in self.network.scale_layers():
             layer.clamp_scale_()
 
@@ -76,11 +78,10 @@ class Supervised(Objective):
         )
 
 
-class PseudoLabelled(Supervised):
-    """The labels, and any footage as a teacher labelled it, with labelled objects pasted in."""
+class Distil(Supervised):
+    """The labels; any footage as the teacher labelled it; and the teacher's softened answers on the day crops."""
 
-    def forward(self, batch: Batch) -> Losses:
-        return self._learn(batch)[0]
+    teacher: Network
 
     def _learn(self, batch: Batch) -> tuple[Losses, Tensor]:
         """The losses, and the main logits for the source crops."""
@@ -95,12 +96,6 @@ class PseudoLabelled(Supervised):
         day, night = [logits[: len(source)] for logits in levels], [logits[len(source) :] for logits in levels]
         target = self.recipe.footage.weight * self.label_loss(network, night, guessed)
         return {"labels": self.label_loss(network, day, labels), "target": target}, day[0]
-
-
-class Distil(PseudoLabelled):
-    """Adds the teacher's softened answers on the day crops."""
-
-    teacher: Network
 
     def with_teacher(self, teacher: Network) -> "Distil":
         # Kept out of the module tree: it never changes, so it needs no saving or synchronising.
@@ -151,28 +146,51 @@ class Adversarial(Supervised):
         return [*super().optimisers(), critics]
 
 
-class SelfTrain(PseudoLabelled):
-    """The starting model is the teacher. The result is a moving average of the weights, not a picked checkpoint."""
+class SelfTrain(Supervised):
+    """The head learns what a moving average of itself sees in all the views of a night frame together.
+
+    By day it learns the starting model's answers, which holds it still there better than the labels do. The batch is
+    one encoded frame of each kind, and the result is the moving average, not a picked checkpoint.
+    """
+
+    original: Network
 
     def __init__(self, recipe: Recipe, network: Network, lighting: Lighting, label_loss: LabelLoss) -> None:
-        super().__init__(recipe, network, lighting, label_loss)
-        self.average = deepcopy(network).requires_grad_(False).eval()
+        super().__init__(recipe, network.eval(), lighting, label_loss)
+        for encoder in network.encoders():
+            encoder.requires_grad_(False)
+        self.average = deepcopy(network).requires_grad_(False)
+        self.__dict__["original"] = deepcopy(self.average)  # it never changes, so it needs no saving or synchronising
 
     @property
     def product(self) -> Network:
         return self.average
 
+    def train(self, mode: bool = True) -> "SelfTrain":
+        return super().train(False)  # one frame is too little for batch statistics
+
+    def forward(self, batch: Batch) -> Losses:
+        day, night = features_of(batch, "day", 0), [features_of(batch, "night", view) for view in range(VIEWS)]
+        with torch.no_grad():
+            kept = self.original.decode(day)
+            agreed = [aligned(level).mean(0) for level in zip(*map(self.average.decode, night), strict=True)]
+        settings = self.recipe.footage
+        return {
+            "day": self._imitate(day, kept),
+            "target": settings.weight * self._imitate(night[0], [logits / settings.temperature for logits in agreed]),
+        }
+
+    def _imitate(self, features: list[Tensor], answers: list[Tensor]) -> Tensor:
+        coarsest, share = features[-1].shape[2:], self.recipe.footage.dropout
+        thinned = [F.dropout2d(one, share) if one.shape[2:] == coarsest else one for one in features]
+        return self.label_loss.soft(self.network.decode(thinned), answers)
+
     @torch.no_grad()
-    def after_step(self, step: int) -> None:
-        super().after_step(step)
-        fixed = tuple(
-            f"{name}.body."
-            for name, child in self.network.named_modules()
-            if isinstance(child, TimmEncoder) and child.frozen
-        )
-        kept, new = self.average.state_dict(), self.network.state_dict()
-        keys = [key for key, value in kept.items() if value.is_floating_point() and not key.startswith(fixed)]
-        torch._foreach_lerp_([kept[key] for key in keys], [new[key] for key in keys], 1 - self.recipe.footage.momentum)
+    def after_step(self, share: float) -> None:
+        # Tied to the run's length: each time that the teacher is renewed, its errors feed back once more.
+        pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
+        kept, new = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
+        torch._foreach_lerp_(kept, new, 1 - math.exp(-self.recipe.footage.renewals * share))
 
 
 class Statistics(Supervised):

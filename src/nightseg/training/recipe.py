@@ -69,10 +69,14 @@ class Adversarial(Record, frozen=True):
 class Footage(Record, frozen=True):
     """How `adapt` and `distil` learn from unlabelled night frames."""
 
-    threshold: Share = 0.8
-    mix: Share = 0.5
     weight: Weight = 1.0
-    momentum: Share = 0.98
+    # For `distil`: the least confidence of a label, and the share of crops that get day objects pasted in.
+    threshold: Share = 0.5
+    mix: Share = 0.5
+    # For self-training.
+    temperature: Positive = 0.5
+    dropout: Share = 0.5
+    renewals: Positive = 6.0
     guard: bool = True
 
 

@@ -15,17 +15,17 @@ w-resnet18:
   augment: {night: 0}
 student:
   about: A small convolutional network for real time; what `distil` trains
-  model: {encoder: mobilenetv4_conv_small.e2400_r224_in1k, input: log-rgb}
-  size: [336, 448]
+  model: {encoder: mobilenetv3_large_100.ra_in1k, input: log-rgb}
+  size: [288, 384]
+  crop: [160, 160]
   batch: 6
   steps: 1200
   optimiser: {encoder_factor: 0.5}
-  augment: {night: 0.7}
-  footage: {threshold: 0.5}
 adapt:
   about: The settings of `adapt` for a trained model
   steps: 300
-  optimiser: {rate: 5.0e-4, encoder_factor: 0}
+  optimiser: {rate: 1.0e-3, encoder_factor: 0}
+  loss: {class_balance: 0.25}
   augment: {rare: 0.5}
 
 # Ju, and the CIConv authors' code.

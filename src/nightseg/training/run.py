@@ -24,7 +24,7 @@ from nightseg.training.assembly import Parents, assemble
 from nightseg.training.augment import Lighting
 from nightseg.training.feeding import Feed, checked_pixels
 from nightseg.training.folder import RunFolder
-from nightseg.training.guard import Conduct, harm
+from nightseg.training.guard import Conduct, harm, needless
 from nightseg.training.loop import Hooks, Loop, Position
 from nightseg.training.losses import LabelLoss
 from nightseg.training.objectives import OBJECTIVES, Distil
@@ -33,7 +33,9 @@ from nightseg.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 _CURVE_FRAMES = 8
-_LABELLING_SHARE = 0.3
+_LABELLING_SHARE, _ENCODING_SHARE = 0.4, 0.72
+_DAY_FRAMES = 64
+State = dict[str, Any]
 
 
 @dataclass
@@ -63,38 +65,59 @@ class Run:
             ranks.on_first(lambda: self.folder.write_recipe(self.recipe))
             self._finish(network, card, Position(), {})
             return
-        guarded = self.recipe.objective == "self-train" and self.recipe.footage.guard
-        original = deepcopy(network) if guarded else None
-        trained, position = self._train(network, card, feed, started)
-        verdict = self._judge(original, trained, card, feed) if original else None
-        if original and verdict:
-            log.warning("Adaptation did harm: %s. The unadapted model is kept.", verdict)
-        self._finish(
-            original if original and verdict else trained, card, position, {"rejected": verdict} if original else {}
-        )
+        state = self.folder.read_state(feed.fingerprint)
+        if self.recipe.objective == "self-train":
+            self._self_train(network, card, feed, started, state)
+        else:
+            used = self._label_footage(feed, state)
+            self._finish(*self._train(network, card, feed, started, state, used), {})
 
-    def _train(self, network: Network, card: Card, feed: Feed, started: float) -> tuple[Network, Position]:
-        recipe, folder = self.recipe, self.folder
-        state = folder.read_state(feed.fingerprint)
-        labelled = None
-        parent = self.parents.teacher or (self.parents.init if recipe.objective == "self-train" else None)
-        teacher = self._segmenter(parent.network, parent.card) if parent else None
-        if teacher and feed.target:
-            # A resumed run must use the frames that the first sitting had time for.
-            seconds = 60 * recipe.minutes * _LABELLING_SHARE if recipe.minutes and not state else None
-            most = (
-                state["labelled"] if state else None if recipe.minutes or recipe.epochs else recipe.steps * recipe.batch
+    def _self_train(self, network: Network, card: Card, feed: Feed, started: float, state: State | None) -> None:
+        recipe, original = self.recipe, self._segmenter(network, card)
+        seconds, most = self._allowance(_ENCODING_SHARE, recipe.steps, state)
+        day, night = feed.encode(
+            original, seconds, state["used"] if state else (min(most or _DAY_FRAMES, _DAY_FRAMES), most)
+        )
+        log.info("Adapting with %d day frames and %d night frames.", day.count, night.count)
+        log.debug("Steadiness by class: %s by day, %s at night.", day.steadiness.round(), night.steadiness.round())
+        verdict = needless(day.steadiness, night.steadiness) if recipe.footage.guard else None
+        if verdict:
+            log.warning(
+                "The unadapted model is kept: %s. A new run with --set footage.guard=false adapts anyway.", verdict
             )
-            labelled = feed.label_footage(teacher, seconds, most)
+            ranks.on_first(lambda: self.folder.write_recipe(recipe))
+            self._finish(network, card, Position(), {"rejected": verdict})
+            return
+        adapted, _, position = self._train(deepcopy(network), card, feed, started, state, (day.count, night.count))
+        if recipe.footage.guard and (verdict := self._judge(original, self._segmenter(adapted, card), feed)):
+            log.warning("Adaptation did harm: %s. The unadapted model is kept.", verdict)
+        self._finish(network if verdict else adapted, card, position, {"rejected": verdict})
+
+    def _label_footage(self, feed: Feed, state: State | None) -> int | None:
+        if not (self.parents.teacher and feed.target):
+            return None
+        seconds, most = self._allowance(_LABELLING_SHARE, self.recipe.steps * self.recipe.batch, state)
+        teacher = self._segmenter(self.parents.teacher.network, self.parents.teacher.card)
+        return feed.label_footage(teacher, seconds, state["used"] if state else most)
+
+    def _allowance(self, share: float, draws: int, state: State | None) -> tuple[float | None, int | None]:
+        """Seconds and frames for preparing footage. A resumed run takes the frames that it had time for at first."""
+        minutes = self.recipe.minutes
+        return 60 * minutes * share if minutes and not state else None, None if minutes or self.recipe.epochs else draws
+
+    def _train(
+        self, network: Network, card: Card, feed: Feed, started: float, state: State | None, used: object
+    ) -> tuple[Network, Card, Position]:
+        recipe, folder = self.recipe, self.folder
         if recipe.objective == "statistics" and feed.target:  # more than one pass over the footage adds nothing
             recipe = replace(recipe, steps=min(recipe.steps, -(-len(feed.target.pixels) // recipe.batch)), epochs=None)
         parts = Lighting(recipe.augment, card.classes), LabelLoss(recipe.loss, feed.class_pixels)
         objective = OBJECTIVES[recipe.objective](recipe, network, *parts)
-        if isinstance(objective, Distil) and teacher:
-            objective.with_teacher(teacher.network)
+        if isinstance(objective, Distil) and (teacher := self.parents.teacher):
+            objective.with_teacher(self._segmenter(teacher.network, teacher.card).network)
 
         def save(state: dict[str, Any]) -> None:
-            folder.write_state(state | {"labelled": labelled}, feed.fingerprint)
+            folder.write_state(state | {"used": used}, feed.fingerprint)
             write_model(folder.model, objective.product, card)
 
         def validate() -> float:
@@ -109,18 +132,16 @@ class Run:
             log.info("Resuming after step %d.", loop.position.step)
         ranks.on_first(lambda: folder.write_recipe(self.recipe))
         loop.run(feed, started)
-        if recipe.minutes and loop.position.setup_seconds > 30 * recipe.minutes:
+        if recipe.minutes and loop.position.setup_seconds > 50 * recipe.minutes:
             log.warning(
                 "Getting ready took most of the time, which left %d steps. Give more --minutes.", loop.position.step
             )
-        return objective.product, loop.position
+        return objective.product, card, loop.position
 
-    def _judge(self, original: Network, adapted: Network, card: Card, feed: Feed) -> str | None:
+    def _judge(self, original: TorchSegmenter, adapted: TorchSegmenter, feed: Feed) -> str | None:
         assert feed.target is not None
-        before, after = (
-            Conduct.of(self._segmenter(one, card), self.dataset, feed.target) for one in (original, adapted)
-        )
-        return ranks.on_first(lambda: harm(before, after, list(card.classes)))
+        before, after = (Conduct.of(one, self.dataset, feed.target) for one in (original, adapted))
+        return ranks.on_first(lambda: harm(before, after, original.classes))
 
     def _finish(self, network: Network, card: Card, position: Position, extras: dict[str, Any]) -> None:
         model, folder = self._segmenter(network, card), self.folder
