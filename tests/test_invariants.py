@@ -97,6 +97,14 @@ def test_float32_agrees_with_float64_and_stays_in_range(name, seed, height, widt
     assert 0 <= single.min() <= single.max() <= 1.1
 
 
+@pytest.mark.parametrize("name", list(CLAIMS)[2:])
+def test_the_kernels_agree_with_pytorch_on_a_large_strided_batch_with_black_in_it(name):
+    rgb = F.interpolate(surface(), (333, 201), mode="bilinear").transpose(2, 3).repeat(3, 1, 1, 1)
+    rgb[1, :, :50], rgb[2] = 0, 0
+    planes = representation(name).planes
+    assert (planes(rgb.float()) - planes(rgb)).abs().quantile(0.999) < 1e-3
+
+
 @pytest.mark.parametrize("name", ["W", "W-floor"])
 @given(gain=st.floats(0.05, 1))
 def test_w_ignores_gain(name, gain):

@@ -36,7 +36,7 @@ def ciconv(
             f"CIConv takes N×3×H×W floating-point RGB in [0, 1], not {rgb.dtype} of shape {tuple(rgb.shape)}."
         )
     work = rgb if rgb.dtype == torch.float64 else rgb.float()
-    if not _can_fuse(work):
+    if not can_fuse(work):
         return portable(work, invariant, scale, k, padding).to(rgb.dtype)
     scale = torch.as_tensor(scale, dtype=torch.float32, device=rgb.device)
     if scale.requires_grad and torch.is_grad_enabled():
@@ -75,7 +75,7 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
 
 
-def _can_fuse(rgb: Tensor) -> bool:
+def can_fuse(rgb: Tensor) -> bool:
     if is_traced() or rgb.dtype != torch.float32 or rgb.numel() == 0:
         return False
     if rgb.requires_grad and torch.is_grad_enabled():

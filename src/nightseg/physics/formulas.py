@@ -52,3 +52,35 @@ def standardised(value: Number, mean: Number, gain: Number) -> Number:
 def standardised_slope(slope: Number, output: Number, mean_slope: Number, covariance: Number, gain: Number) -> Number:
     """The slope of `standardised`, given the slope of its value and their covariance over the image."""
     return (slope - mean_slope - output * covariance * gain) * gain
+
+
+# The thesis's invariants. Their ε are far below one 8-bit step, so that the invariance lasts into the dark.
+THESIS_COLOUR = ((0.0024, 0.0252, 0.0108), (0.0119, 0.0017, -0.0140), (0.0137, -0.0240, 0.0066))
+SUM_EPS, ENERGY_EPS = 1e-6, 1e-7
+
+
+def dichromatic(r: Number, g: Number, b: Number, total: Number, eps: Number) -> tuple[Number, Number, Number]:
+    """The squared differences of the channels, scaled to add up to `total`."""
+    first, second, third = (r - g) * (r - g), (g - b) * (g - b), (b - r) * (b - r)
+    gain = total / (first + second + third + eps)
+    return first * gain, second * gain, third * gain
+
+
+def hue_ratio(B: Number, C: Number, eps: Number) -> Number:
+    """B / C, without its pole."""
+    return B * C / (C * C + eps * eps)
+
+
+def c_lambda(A: Number, B: Number, eps: Number) -> Number:
+    """Twice Cλ, as its mapping function takes it."""
+    return (B + B) / (A + eps)
+
+
+def n_lambda_term(A: Number, B: Number, a: Number, b: Number, eps: Number) -> Number:
+    change = (b * (A + eps) - B * a) / ((A + eps) * (A + eps))
+    return change * change
+
+
+def squashed(length: Number, knee: Number) -> Number:
+    """From [0, ∞) to [0, 1 + knee), with 1 kept at 1."""
+    return (length + knee * length) / (length + knee)

@@ -25,6 +25,12 @@ def taps(sigma: Tensor, k: float, reach: int) -> tuple[Tensor, Tensor]:
     return bell / bell.sum(-1, keepdim=True), slope / slope.abs().sum(-1, keepdim=True)
 
 
+def ramp_taps(sigma: Tensor, reach: int) -> tuple[Tensor, Tensor]:
+    """The same, with the derivative scaled so that a unit ramp gives 1."""
+    smooth, derive = taps(sigma, 3, reach)
+    return smooth, derive / (derive * torch.arange(-reach, reach + 1, device=sigma.device)).sum()
+
+
 def derivatives(planes: Tensor, smooth: Tensor, derive: Tensor, padding: Padding) -> tuple[Tensor, Tensor, Tensor]:
     """N×C×H×W planes smoothed, differentiated downwards and differentiated to the right."""
     reach = smooth.shape[0] // 2

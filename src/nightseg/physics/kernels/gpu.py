@@ -1,4 +1,7 @@
-"""CIConv in two Triton launches. The scale is read on the device, so the host never waits."""
+"""CIConv in three Triton launches: across, then down with the invariant, then standardising.
+
+The scale is read on the device, so the host never waits.
+"""
 
 from collections.abc import Callable
 from types import FunctionType
@@ -36,21 +39,12 @@ def fused_ciconv(
     slope = torch.empty_like(output) if with_slope else output
     tiles = -(-height // _ROWS.value) * -(-width // _COLUMNS.value)
     sums = rgb.new_empty(images, tiles, 4, dtype=torch.float64)
+    # Smoothed and differentiated across, then the slopes of those, for each of the three planes.
+    halfway = rgb.new_empty(images, 12 if with_slope else 6, height, width)
+    shared = scale, halfway, height, width, float(k), zeros, with_slope
     with torch.cuda.device(rgb.device.index if rgb.is_cuda else -1):
-        _log_tile[(tiles, images)](
-            rgb,
-            scale,
-            output,
-            slope,
-            sums,
-            height,
-            width,
-            *rgb.stride(),
-            float(k),
-            _TERMS[invariant],
-            zeros,
-            with_slope,
-        )
+        _across_tile[(tiles, images)](*shared, rgb, *rgb.stride())
+        _log_tile[(tiles, images)](*shared, output, slope, sums, _TERMS[invariant])
         _standardise[(-(-height * width // 8192), images)](output, slope, sums, height * width, tiles, with_slope)
     return output, slope
 
@@ -102,26 +96,8 @@ def _stepped(planes: Block, slopes: Block, step: tl.constexpr) -> Block:
 
 
 @triton.jit
-def _log_tile(
-    rgb: Block,
-    scale: Block,
-    values: Block,
-    slopes: Block,
-    sums: Block,
-    height: Block,
-    width: Block,
-    image_stride: Block,
-    plane_stride: Block,
-    row_stride: Block,
-    column_stride: Block,
-    k: Block,
-    term: tl.constexpr,
-    zeros: tl.constexpr,
-    with_slope: tl.constexpr,
-) -> None:
-    tile, image = tl.program_id(0), tl.program_id(1).to(tl.int64)
-    y = tile // tl.cdiv(width, _COLUMNS) * _ROWS + tl.arange(0, _ROWS)[:, None]
-    x = tile % tl.cdiv(width, _COLUMNS) * _COLUMNS + tl.arange(0, _COLUMNS)[None, :]
+def _filter(scale: Block, k: Block) -> Block:
+    """σ, the reach, and the sums that normalise the two filters, with their slopes."""
     stored = tl.load(scale)
     sigma = tl.exp2(tl.minimum(tl.maximum(stored, -_LIMIT), _LIMIT))
     reach = tl.ceil(k * sigma + 0.5).to(tl.int32)
@@ -136,43 +112,110 @@ def _log_tile(
             totals[2] + bell_slope,
             totals[3] + distance * bell_slope,
         )
+    return sigma, reach, totals
 
+
+@triton.jit
+def _place(width: Block) -> Block:
+    """This program's image, rows and columns."""
+    tile, across = tl.program_id(0), tl.cdiv(width, _COLUMNS)
+    y, x = tile // across * _ROWS + tl.arange(0, _ROWS), tile % across * _COLUMNS + tl.arange(0, _COLUMNS)
+    return tl.program_id(1).to(tl.int64), y[:, None], x[None, :]
+
+
+@triton.jit
+def _load(at: Block, plane: Block, kept: Block) -> Block:
+    return tl.load(at, kept, 0.0), tl.load(at + plane, kept, 0.0), tl.load(at + 2 * plane, kept, 0.0)
+
+
+@triton.jit
+def _store(at: Block, plane: Block, rgb: Block, kept: Block) -> None:
+    first, second, third = _gaussian_colour(rgb)
+    tl.store(at, first, kept)
+    tl.store(at + plane, second, kept)
+    tl.store(at + 2 * plane, third, kept)
+
+
+@triton.jit
+def _across_tile(
+    scale: Block,
+    halfway: Block,
+    height: Block,
+    width: Block,
+    k: Block,
+    zeros: tl.constexpr,
+    with_slope: tl.constexpr,
+    rgb: Block,
+    image_stride: Block,
+    plane_stride: Block,
+    row_stride: Block,
+    column_stride: Block,
+) -> None:
+    sigma, reach, totals = _filter(scale, k)
+    image, y, x = _place(width)
+    inside, row = (y < height) & (x < width), rgb + image * image_stride + y * row_stride
+    blank = tl.zeros((_ROWS, _COLUMNS), tl.float32)
+    empty = (blank, blank, blank)
+    smoothed, derived, smoothed_slope, derived_slope = empty, empty, empty, empty
+    for t in range(-reach, reach + 1):
+        column = tl.minimum(tl.maximum(x + t, 0), width - 1)
+        pixel = _load(row + column * column_stride, plane_stride, inside & (column == x + t) if zeros else inside)
+        g, d, g_slope, d_slope = _taps(t, sigma, totals)
+        smoothed, derived = _add(smoothed, g, pixel), _add(derived, d, pixel)
+        if with_slope:
+            smoothed_slope, derived_slope = _add(smoothed_slope, g_slope, pixel), _add(derived_slope, d_slope, pixel)
+    plane = tl.cast(height, tl.int64) * width
+    at = halfway + image * (12 if with_slope else 6) * plane + y * width + x
+    _store(at, plane, smoothed, inside)
+    _store(at + 3 * plane, plane, derived, inside)
+    if with_slope:
+        _store(at + 6 * plane, plane, smoothed_slope, inside)
+        _store(at + 9 * plane, plane, derived_slope, inside)
+
+
+@triton.jit
+def _log_tile(
+    scale: Block,
+    halfway: Block,
+    height: Block,
+    width: Block,
+    k: Block,
+    zeros: tl.constexpr,
+    with_slope: tl.constexpr,
+    values: Block,
+    slopes: Block,
+    sums: Block,
+    term: tl.constexpr,
+) -> None:
+    sigma, reach, totals = _filter(scale, k)
+    image, y, x = _place(width)
+    inside, plane = (y < height) & (x < width), tl.cast(height, tl.int64) * width
     blank = tl.zeros((_ROWS, _COLUMNS), tl.float32)
     empty = (blank, blank, blank)
     level, down, across, level_slope, down_slope, across_slope = empty, empty, empty, empty, empty, empty
-    for i in range(-reach, reach + 1):
-        row = rgb + image * image_stride + tl.minimum(tl.maximum(y + i, 0), height - 1) * row_stride
-        smoothed, derived, smoothed_slope, derived_slope = empty, empty, empty, empty
-        for j in range(-reach, reach + 1):
-            at = row + tl.minimum(tl.maximum(x + j, 0), width - 1) * column_stride
-            pixel = (tl.load(at), tl.load(at + plane_stride), tl.load(at + 2 * plane_stride))
-            if zeros:
-                pixel = _add(empty, ((y + i >= 0) & (y + i < height) & (x + j >= 0) & (x + j < width)), pixel)
-            g, d, g_slope, d_slope = _taps(j, sigma, totals)
-            smoothed, derived = _add(smoothed, g, pixel), _add(derived, d, pixel)
-            if with_slope:
-                smoothed_slope, derived_slope = (
-                    _add(smoothed_slope, g_slope, pixel),
-                    _add(derived_slope, d_slope, pixel),
-                )
-        g, d, g_slope, d_slope = _taps(i, sigma, totals)
+    for t in range(-reach, reach + 1):
+        row = tl.minimum(tl.maximum(y + t, 0), height - 1)
+        at = halfway + image * (12 if with_slope else 6) * plane + row * width + x
+        kept = inside & (row == y + t) if zeros else inside
+        smoothed, derived = _load(at, plane, kept), _load(at + 3 * plane, plane, kept)
+        g, d, g_slope, d_slope = _taps(t, sigma, totals)
         level, down, across = _add(level, g, smoothed), _add(down, d, smoothed), _add(across, g, derived)
         if with_slope:
+            smoothed_slope, derived_slope = _load(at + 6 * plane, plane, kept), _load(at + 9 * plane, plane, kept)
             level_slope = _add(_add(level_slope, g, smoothed_slope), g_slope, smoothed)
             down_slope = _add(_add(down_slope, d, smoothed_slope), d_slope, smoothed)
             across_slope = _add(_add(across_slope, g, derived_slope), g_slope, derived)
 
-    level, down, across = _gaussian_colour(level), _gaussian_colour(down), _gaussian_colour(across)
     squared = _squared(term, level, down, across)
-    inside, at_output = (y < height) & (x < width), (image * height + y) * width + x
+    at_output = image * plane + y * width + x
     value = tl.log(squared)
     tl.store(values + at_output, value, inside)
     counted = tl.where(inside, value, 0).to(tl.float64)
-    own_sums = sums + (image * tl.num_programs(0) + tile) * 4
+    own_sums = sums + (image * tl.num_programs(0) + tl.program_id(0)) * 4
     tl.store(own_sums, tl.sum(counted))
     tl.store(own_sums + 1, tl.sum(counted * counted))
     if with_slope:
-        dl, dd, da = _gaussian_colour(level_slope), _gaussian_colour(down_slope), _gaussian_colour(across_slope)
+        dl, dd, da = level_slope, down_slope, across_slope
         ahead = _squared(term, _stepped(level, dl, _STEP), _stepped(down, dd, _STEP), _stepped(across, da, _STEP))
         behind = _squared(term, _stepped(level, dl, -_STEP), _stepped(down, dd, -_STEP), _stepped(across, da, -_STEP))
         slope = tl.where(inside, (ahead - behind).to(tl.float32) * (0.5 / _STEP) / squared, 0)
