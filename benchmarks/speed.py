@@ -40,9 +40,10 @@ WORK = Path(_scratch.name)
 
 def ciconv():
     def rows():
-        cases = [((3, 3, 384, 768), name, sigma) for name in "EWCNH" for sigma in (0.5, 1)]
-        # On a CPU the dense form takes a quarter of a minute a call at σ = 4.
-        cases += [((3, 3, 384, 768), "W", 4)] if DEVICE == "cuda" else [((1, 3, 192, 384), "W", 4)]
+        cases = [((3, 3, 384, 768), name, sigma) for sigma in (0.5, 1) for name in "EWCNH"]
+        # On a CPU the dense form takes a quarter of a minute a call at σ = 4, so the picture is smaller.
+        wide = (3, 3, 384, 768) if DEVICE == "cuda" else (1, 3, 128, 192)
+        cases += [(wide, name, sigma) for sigma in (2, 4) for name in "EWCNH"]
         for shape, name, sigma in cases + [(shape, "W", 1) for shape in ((2, 3, 333, 517), (1, 3, 1080, 1920))]:
             rgb, layer = torch.rand(shape, device=DEVICE), nightseg.CIConv2d(name, scale=math.log2(sigma)).to(DEVICE)
             gradient, row = torch.randn_like(rgb[:, :1]), ["×".join(map(str, shape)), name, sigma]
@@ -176,7 +177,7 @@ def training():
         f"{name} (ResNet-50)": (["train", data, "--recipe", name, *resnet], 3) for name in ("w-refinenet", "deeplab")
     }
     lines["adaptsegnet (ResNet-50)"] = ["train", data, "--recipe", "adaptsegnet", *resnet, *target], 3
-    lines["adapt default"] = ["adapt", "default", data, *target, "--set", "footage.guard=false"], 3
+    lines["adapt default"] = ["adapt", "default", data, *target, "--set", "footage.guard=false"], 12
 
     def rows():
         for number, (name, (line, steps)) in enumerate(lines.items()):
@@ -187,16 +188,17 @@ def training():
                 make_recipe(recipe_content(run / "recipe.yaml")),
             )
             seconds = metrics["seconds"] - metrics["setup_seconds"]
+            batch = 1 if recipe.objective == "self-train" else recipe.batch
             yield [
                 name,
-                recipe.batch,
-                steps * recipe.batch / seconds,
+                batch,
+                steps * batch / seconds,
                 f"{metrics['waiting_seconds'] / seconds:.1%}",
                 peak,
             ]
 
     table(
-        "Training on 224×224 crops, warm-up included",
+        "Training, warm-up included",
         ["recipe", "batch", "crops a second", "waiting for data", "peak GB"],
         rows(),
     )

@@ -151,3 +151,14 @@ def test_transformer_features_are_timms_own(name):
 def test_what_cannot_work_is_refused_with_the_reason(spec, reason):
     with pytest.raises(NightsegError, match=reason):
         build(spec, 3)
+
+
+def test_folding_moves_layer_scales_into_the_linear_layers():
+    network, rgb = build(Spec(encoder="test_vit2", pretrained=False), 3).eval(), torch.rand(1, 3, 64, 64)
+    scales = [weight for name, weight in network.named_parameters() if name.endswith("gamma")]
+    for weight in scales:
+        weight.data.normal_()
+    folded = fold_(copy.deepcopy(network))
+    assert scales
+    assert not any(name.endswith("gamma") for name, _ in folded.named_parameters())
+    torch.testing.assert_close(folded(rgb), network(rgb), atol=1e-4, rtol=0)

@@ -81,7 +81,10 @@ def upright_size(path: Path) -> tuple[int, int]:
 def write_picture(path: Path, pixels: np.ndarray) -> None:
     """Write H×W or H×W×3 bytes in the format that the suffix names."""
     ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    path.write_bytes(cv2.imencode(path.suffix, ordered)[1].data)
+    # A photograph has no runs for PNG to find, so it does not look for any.
+    quick = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
+    options = quick if pixels.ndim == 3 and path.suffix == ".png" else []
+    path.write_bytes(cv2.imencode(path.suffix, ordered, options)[1].data)
 
 
 @contextmanager

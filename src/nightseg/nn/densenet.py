@@ -58,7 +58,7 @@ class DenseEncoder(Encoder):
         self.apply(_he_uniform)
 
     def forward(self, planes: Tensor) -> list[Tensor]:
-        x, skips = self.stem(planes), []
+        x, skips = self.stem(planes).contiguous(memory_format=torch.channels_last), []
         for block, down in zip(self.blocks, self.downs, strict=False):
             skips.append(block(x))
             x = down(skips[-1])

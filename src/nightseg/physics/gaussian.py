@@ -35,16 +35,23 @@ def derivatives(planes: Tensor, smooth: Tensor, derive: Tensor, padding: Padding
     """N×C×H×W planes smoothed, differentiated downwards and differentiated to the right."""
     reach = smooth.shape[0] // 2
     padded = F.pad(planes, [reach] * 4, mode="constant" if padding == "zeros" else padding)
+    if torch.compiler.is_exporting():
+        return _by_convolution(padded, smooth, derive)
     smooth_rows, derived_rows = _filter(padded, smooth, derive, 2)
     smoothed, across = _filter(smooth_rows, smooth, derive, 3)
     return smoothed, _filter(derived_rows, smooth, derive, 3)[0], across
 
 
+def _by_convolution(padded: Tensor, smooth: Tensor, derive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """ONNX Runtime copies every slice and pads channels to eight, so two full convolutions are its cheapest form."""
+    same = torch.eye(padded.shape[1], dtype=padded.dtype, device=padded.device)[..., None]
+    g, d, nothing = same * smooth, same * derive, same * torch.zeros_like(smooth)
+    across = torch.cat([torch.cat(row, 1) for row in ((g, nothing), (nothing, g), (d, nothing))])
+    result = F.conv2d(F.conv2d(padded, torch.cat([g, d])[..., None]), across[:, :, None]).chunk(3, 1)
+    return result[0], result[1], result[2]
+
+
 def _filter(planes: Tensor, smooth: Tensor, derive: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    if torch.compiler.is_exporting():  # ONNX Runtime copies every slice, and has a fast convolution
-        kernels = torch.stack([smooth, derive])[:, None].unsqueeze(5 - axis)
-        both = F.conv2d(planes.flatten(0, 1)[:, None], kernels).unflatten(0, planes.shape[:2])
-        return both[:, :, 0], both[:, :, 1]
     # Shifted sums, not conv2d: that is slow for so few channels on a CPU, and rounds to TF32 on a GPU.
     reach = smooth.shape[0] // 2
     length = planes.shape[axis] - 2 * reach

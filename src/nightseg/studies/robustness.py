@@ -81,7 +81,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     counts, mnist = grid.pick((600, 100), (11_000, 1000), (11_000, 1000)), grid.dataset("mnist")
     data = grid.prepared(f"3dmnist-{counts[0]}", lambda folder: render_3dmnist(mnist, folder, *counts))
     names = [*(_LARGE if grid.scale != "smoke" else ()), *_TOYS]
-    seeds = {name: range(grid.pick(1, 3 if name in _TOYS else 1, 3)) for name in names}
+    seeds = {name: range(grid.pick(1, 3 if name in ("BN", "IN") else 1, 3)) for name in names}
     grid.share([partial(_cell, grid, data, name, seed) for name in names for seed in seeds[name]])
     cells = {name: [_cell(grid, data, name, seed) for seed in seeds[name]] for name in names}
 
@@ -134,7 +134,8 @@ def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
         model = {**(_TOYS | _LARGE)[name], "pretrained": False}
         # The thesis feeds values in [0, 1]. Subtracting a mean would itself make a network sensitive to gain.
-        model.setdefault("standardise", "none")
+        # The invariants have no gain, and without batch norm VGG16 never gets started on their narrow range.
+        model.setdefault("standardise", "fixed" if "VGG" in name and model["input"] != "rgb" else "none")
         optimiser: dict[str, Any] = {
             "rate": 1e-4 if "VGG" in name else 1e-3,
             "encoder_factor": 1,

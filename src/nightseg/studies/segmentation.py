@@ -51,7 +51,7 @@ _PAPER: dict[str, tuple[float | None, ...]] = {
 _HEADLINE = ("rgb", "W", "average rgb W")
 _REDUCED = {"augment.night": 0, "optimiser.encoder_factor": 0.3, "model.head": "light"}
 _SMOKE = _REDUCED | {"model.encoder": "toy-norm", "size": [96, 128], "crop": [64, 64], "optimiser.rate": 0.01}
-_SMALL = _REDUCED | {"model.encoder": "resnet18.a1_in1k", "size": [240, 320], "crop": [160, 160], "batch": 6}
+_SMALL = _REDUCED | {"model.encoder": "resnet18.a1_in1k", "size": [240, 320], "crop": [128, 128], "batch": 6}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,6 @@ class Cell:
             return load(self._train(), device=self.grid.device)
         model = load(self._run_of(self.row.removeprefix("noisy ")), device=self.grid.device)
         assert isinstance(model, TorchSegmenter)
-        torch.manual_seed(self.seed)
         for layer in model.network.modules():
             if isinstance(layer, Fixed) and layer.function is n_lambda:
                 layer.function = _noisy_n_lambda
@@ -92,7 +91,7 @@ class Cell:
         if self.row.startswith("refinenet"):
             return grid.train(self.name, self.task.train, {}, recipe=self.row)
         settings = grid.pick(_SMOKE, _SMALL, {}) | {"model.norm": self.norm} | self._differences()
-        recipe, steps = grid.pick(("default", 12), ("default", 250), ("fc-densenet", None))
+        recipe, steps = grid.pick(("default", 12), ("default", 200), ("fc-densenet", None))
         return grid.train(self.name, self.task.train, settings, recipe=recipe, steps=steps, seed=self.seed)
 
     def _differences(self) -> dict[str, Any]:
@@ -118,7 +117,8 @@ class Cell:
 
 def _noisy_n_lambda(rgb: Tensor) -> Tensor:
     planes = n_lambda(rgb)
-    return planes + torch.randn_like(planes) * 0.05**0.5
+    noise = torch.randn(planes.shape, generator=torch.Generator().manual_seed(0))
+    return planes + noise.to(planes) * 0.05**0.5
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:
@@ -141,10 +141,16 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
             "noisy concat rgb n-lambda",
         ],
     }
-    norms, seeds, found = grid.pick(_NORMS[:1], _NORMS, _NORMS), range(grid.pick(1, 3, 3)), tasks(grid, "cityscapes")
+    # At small, only the first table has both norms.
+    norms = {title: _NORMS[: grid.pick(1, 1 if number else 2, 2)] for number, title in enumerate(tables)}
+    seeds, found = range(grid.pick(1, 3, 3)), tasks(grid, "cityscapes")
     cells = [Cell(grid, task, row, "batch", seed) for row in _HEADLINE for task in found for seed in seeds]
     cells += [
-        Cell(grid, task, row, norm) for rows in tables.values() for row in rows for task in found for norm in norms
+        Cell(grid, task, row, norm)
+        for title, rows in tables.items()
+        for row in rows
+        for task in found
+        for norm in norms[title]
     ]
     grid.share(
         [cell.result for cell in sorted(cells, key=lambda cell: cell.row.startswith(("average", "cmode", "noisy")))]
@@ -161,7 +167,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         ["", *(f"{task.name} {test}" for task, test in tests)], [[row, *values] for row, values in headline.items()]
     )
     sections = [Section("RGB against W", "Batch norm. The mean and standard deviation over seeds.", [table])]
-    sections += [_section(grid, title, rows, tests, norms) for title, rows in tables.items()]
+    sections += [_section(grid, title, rows, tests, norms[title]) for title, rows in tables.items()]
     if grid.scale == "paper":
         best = {
             row: [Cell(grid, found[0], row, "batch").result()["night"]] for row in ("refinenet", "refinenet-average")
@@ -175,7 +181,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         )
     network = grid.pick(
         "a toy network, for 12 steps on 8 frames",
-        "a pretrained ResNet-18 with the light head, for 250 steps at 320×240, since FC-DenseNet is too slow on a CPU",
+        "a pretrained ResNet-18 with the light head, for 200 steps at 320×240, since FC-DenseNet is too slow on a CPU",
         "FC-DenseNet",
     )
     return (
