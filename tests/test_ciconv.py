@@ -210,6 +210,21 @@ for name, padding in zip("EWCNH", ["zeros", "replicate"] * 3):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("options", [True, False])
+def test_triton_kernels_compile_for_an_h100(options):
+    """The interpreter accepts code that the compiler does not."""
+    triton = pytest.importorskip("triton")
+    from nightseg.physics.kernels import gpu
+
+    constants = {"zeros": options, "with_slope": options, "term": gpu._TERMS["N"], "column_stride": 1}
+    constants |= {} if options else {"height": 1, "width": 1}  # Triton makes a constant of any argument that is 1
+    types = dict.fromkeys(("scale", "halfway", "rgb", "values", "slopes"), "*fp32") | {"sums": "*fp64", "k": "fp32"}
+    for kernel in (gpu._across_tile, gpu._log_tile, gpu._standardise):
+        signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
+        source = triton.compiler.ASTSource(kernel, signature, {k: v for k, v in constants.items() if k in signature})
+        assert triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+
 @needs_cuda
 def test_a_gpu_step_never_waits_and_still_notices_bad_input():
     layer, rgb = CIConv2d().cuda(), picture().cuda()

@@ -105,6 +105,12 @@ def test_the_kernels_agree_with_pytorch_on_a_large_strided_batch_with_black_in_i
     assert (planes(rgb.float()) - planes(rgb)).abs().quantile(0.999) < 1e-3
 
 
+@pytest.mark.parametrize("function", [invariants.dichromatic, invariants.c_lambda, invariants.n_lambda])
+def test_one_plane_never_reaches_a_kernel(function):
+    with pytest.raises(ValueError, match="expected 3"):
+        function(torch.rand(1, 1, 8, 8))
+
+
 @pytest.mark.parametrize("name", ["W", "W-floor"])
 @given(gain=st.floats(0.05, 1))
 def test_w_ignores_gain(name, gain):

@@ -16,7 +16,7 @@ from nightseg.physics.formulas import ENERGY_EPS, SUM_EPS, THESIS_COLOUR
 
 
 def _kernels(rgb: Tensor) -> ModuleType | None:
-    if not (can_fuse(rgb) and rgb.is_cpu):
+    if not (can_fuse(rgb) and rgb.is_cpu and rgb.shape[1:-2] == (3,)):  # the kernels check no bounds
         return None
     from nightseg.physics.kernels import thesis
 
