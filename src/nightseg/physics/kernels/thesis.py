@@ -131,7 +131,7 @@ def _pixel_rows(kind: int, rgb: Array, gains: Array, out: Array, spare: Array, s
 
 
 @inline
-def _weight(r: float, g: float, b: float, gains: tuple) -> f32:
+def _weight(r: float, g: float, b: float, gains: tuple) -> np.float32:
     total = r * gains[0] + g * gains[1] + b * gains[2]
     return f32(1) / (total if total > _SUM_EPS else f32(1))
 
