@@ -43,7 +43,7 @@ def run(name: str, trial: dict, seed: int, arguments: argparse.Namespace, deadli
             model = parent if parent in ("default", "accurate") else arguments.out / f"{parent}.{seed}"
             while isinstance(model, Path) and not (model / "metrics.json").exists() and time.time() < deadline:
                 time.sleep(1)
-            target = data / FOOTAGE[trial["data"]]
+            target = data / FOOTAGE[trial.get("footage", trial["data"])]
             if "adapt" in trial:
                 nightseg.adapt(model, train, target, out, method=trial.get("method"), **options)
             else:
