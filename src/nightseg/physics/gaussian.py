@@ -26,7 +26,7 @@ def taps(sigma: Tensor, k: float, reach: int) -> tuple[Tensor, Tensor]:
 
 
 def ramp_taps(sigma: Tensor, reach: int) -> tuple[Tensor, Tensor]:
-    """The same, with the derivative scaled so that a unit ramp gives 1."""
+    """The same, with the derivative scaled so that a unit ramp gives 1, for a mapping that is not scale-free."""
     smooth, derive = taps(sigma, 3, reach)
     return smooth, derive / (derive * torch.arange(-reach, reach + 1, device=sigma.device)).sum()
 

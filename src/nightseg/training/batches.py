@@ -1,6 +1,8 @@
 """Random crops. A batch depends only on the seed, the step and the process, which makes resuming exact."""
 
 import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +14,7 @@ from torch import Tensor
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Size
 from nightseg.data.pictures import to_float
+from nightseg.progress import track
 from nightseg.training.frames import FrameStore, Pair
 from nightseg.training.recipe import Augment
 
@@ -45,6 +48,15 @@ class Sampler:
             labels = labels if self.table is None else self.table[labels]
             labels = np.where(labels == IGNORE, np.int16(UNLABELLED), labels)
         return torch.from_numpy(rgb), torch.from_numpy(labels)
+
+    def pictures(self, label: str, seconds: float | None, most: int | None) -> Iterator[np.ndarray]:
+        """Whole frames in one fixed random order, until time or `most` runs out. There is always a first."""
+        order = np.random.default_rng(0).permutation(len(self.pixels))[:most].tolist()
+        deadline = time.monotonic() + (seconds or np.inf)
+        for index in track(order, label, len(order)):
+            yield self.store[index][0]
+            if time.monotonic() > deadline:
+                return
 
     def _draw(self, number: int) -> Pair:
         random = np.random.default_rng([*self.seed, 0, number])

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,6 @@ from nightseg.errors import NightsegError
 from nightseg.inference import ranks
 from nightseg.inference.pytorch import TorchSegmenter
 from nightseg.model.spec import Card, working_size
-from nightseg.progress import track
 from nightseg.training.assembly import fitted_size
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore, store_footage
@@ -68,19 +66,15 @@ class Feed:
     def label_footage(self, teacher: TorchSegmenter, seconds: float | None, most: int | None) -> int:
         """Have the teacher label the footage in random order, until time or `most` runs out. Only that is then used."""
         assert self.target is not None
-        bare, labelled = self.target.store, self._store("labelled", self._card.working_size)
-        order = np.random.default_rng(0).permutation(len(self.target.pixels))[:most].tolist()
+        bare, labelled = self.target, self._store("labelled", self._card.working_size)
 
         def label() -> np.ndarray:
-            deadline, pixels = time.monotonic() + (seconds or np.inf), []
-            for position, index in enumerate(track(order, "Labelling the footage", len(order))):
-                picture = bare[index][0]
+            pixels = []
+            for position, picture in enumerate(bare.pictures("Labelling the footage", seconds, most)):
                 _, mask = labelled.put(
                     position, picture, _careful_mask(teacher, picture, self._recipe.footage.threshold)
                 )
                 pixels.append(count_values(mask)[: len(self._card.classes)])
-                if time.monotonic() > deadline:
-                    break
             return np.array(pixels)
 
         self.target = self._sampler(labelled, ranks.on_first(label), self._card.size, 1, None)

@@ -70,7 +70,8 @@ class Run:
             self._self_train(network, card, feed, started, state)
         else:
             used = self._label_footage(feed, state)
-            self._finish(*self._train(network, card, feed, started, state, used), {})
+            trained, position = self._train(network, card, feed, started, state, used)
+            self._finish(trained, card, position, {})
 
     def _self_train(self, network: Network, card: Card, feed: Feed, started: float, state: State | None) -> None:
         recipe, original = self.recipe, self._segmenter(network, card)
@@ -88,7 +89,7 @@ class Run:
             ranks.on_first(lambda: self.folder.write_recipe(recipe))
             self._finish(network, card, Position(), {"rejected": verdict})
             return
-        adapted, _, position = self._train(deepcopy(network), card, feed, started, state, (day.count, night.count))
+        adapted, position = self._train(deepcopy(network), card, feed, started, state, (day.count, night.count))
         if recipe.footage.guard and (verdict := self._judge(original, self._segmenter(adapted, card), feed)):
             log.warning("Adaptation did harm: %s. The unadapted model is kept.", verdict)
         self._finish(network if verdict else adapted, card, position, {"rejected": verdict})
@@ -107,7 +108,7 @@ class Run:
 
     def _train(
         self, network: Network, card: Card, feed: Feed, started: float, state: State | None, used: object
-    ) -> tuple[Network, Card, Position]:
+    ) -> tuple[Network, Position]:
         recipe, folder = self.recipe, self.folder
         if recipe.objective == "statistics" and feed.target:  # more than one pass over the footage adds nothing
             recipe = replace(recipe, steps=min(recipe.steps, -(-len(feed.target.pixels) // recipe.batch)), epochs=None)
@@ -132,11 +133,12 @@ class Run:
             log.info("Resuming after step %d.", loop.position.step)
         ranks.on_first(lambda: folder.write_recipe(self.recipe))
         loop.run(feed, started)
-        if recipe.minutes and loop.position.setup_seconds > 50 * recipe.minutes:
+        usual = 50 if recipe.objective == "self-train" else 30  # seconds a minute; encoding is most of self-training
+        if recipe.minutes and loop.position.setup_seconds > usual * recipe.minutes:
             log.warning(
                 "Getting ready took most of the time, which left %d steps. Give more --minutes.", loop.position.step
             )
-        return objective.product, card, loop.position
+        return objective.product, loop.position
 
     def _judge(self, original: TorchSegmenter, adapted: TorchSegmenter, feed: Feed) -> str | None:
         assert feed.target is not None

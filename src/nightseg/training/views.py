@@ -1,7 +1,6 @@
 """Whole frames at several zooms, encoded once, so that adapting costs only the head."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from nightseg.inference import ranks
 from nightseg.inference.pytorch import TorchSegmenter, to_tensor
 from nightseg.model.spec import SHORTEST_SIDE
 from nightseg.nn.encoders import resize
-from nightseg.progress import track
 from nightseg.training.batches import Sampler, epoch_order
 
 VIEWS = 3
@@ -62,12 +60,12 @@ class EncodedFrames:
         self, model: TorchSegmenter, count: int, seconds: float | None, most: int | None
     ) -> tuple[int, np.ndarray]:
         self._folder.mkdir(parents=True, exist_ok=True)
-        order = np.random.default_rng(0).permutation(len(self._frames.pixels))[:most].tolist()
-        deadline, stored, classes = time.monotonic() + (seconds or np.inf), 0, len(model.classes)
+        stored, classes = 0, len(model.classes)
         confusion = np.zeros(classes**2)
-        for position, index in enumerate(track(order, f"Encoding the {self._folder.name} frames", len(order))):
+        pictures = self._frames.pictures(f"Encoding the {self._folder.name} frames", seconds, most)
+        for position, picture in enumerate(pictures):
             with model.autocast():
-                encoded = [model.network.encode(rgb) for rgb in views(model, self._frames.store[index][0], count)]
+                encoded = [model.network.encode(rgb) for rgb in views(model, picture, count)]
                 plain, other = aligned([model.network.decode(one)[0] for one in encoded[:2]]).argmax(2).cpu().numpy()
             confusion += np.bincount((plain * classes + other).ravel(), minlength=classes**2)
             tensors = {
@@ -77,7 +75,7 @@ class EncodedFrames:
             }
             save_file(tensors, self._folder / str(position))
             stored += sum(tensor.nbytes for tensor in tensors.values())
-            if time.monotonic() > deadline or stored > _MOST_BYTES:
+            if stored > _MOST_BYTES:
                 break
         table = confusion.reshape(classes, classes)
         union = table.sum(0) + table.sum(1) - table.diagonal()
