@@ -39,6 +39,7 @@ ENCODERS: dict[str, Callable[[int], Encoder]] = {
 HEADS: dict[str, Callable[..., Head]] = {
     "light": LightHead,
     "refinenet": RefineNetHead,
+    "refinenet-narrow": partial(RefineNetHead, width=64),  # as much narrower as ResNet-18 is than ResNet-101
     "aspp": AsppHead,
     "aspp-multi": partial(AsppHead, levels=2),
     "dense": densenet.DenseHead,

@@ -37,15 +37,16 @@ class ChainedPooling(nn.Module):
 
 
 class Stage(nn.Module):
-    def __init__(self, inputs: int, width: int, coarsest: bool, finest: bool, dropout: float) -> None:
+    def __init__(self, inputs: int, outputs: int, coarsest: bool, finest: bool, dropout: float) -> None:
         super().__init__()
+        width = 2 * outputs if coarsest else outputs
         self.dropout = nn.Dropout(dropout)
         self.enter = _conv(inputs, width)
         self.adapt = nn.Sequential(*(ResidualUnit(width) for _ in range(2)))
         self.join = nn.Identity() if coarsest else _conv(width, width)
         self.pool = ChainedPooling(width)
         self.settle = nn.Sequential(*(ResidualUnit(width) for _ in range(3)))
-        self.leave = nn.Identity() if finest else _conv(width, 256)
+        self.leave = nn.Identity() if finest else _conv(width, outputs)
 
     def forward(self, feature: Tensor, coarser: Tensor | None) -> Tensor:
         x = self.join(self.adapt(self.enter(self.dropout(feature))))
@@ -57,17 +58,17 @@ class Stage(nn.Module):
 class RefineNetHead(Head):
     align_corners = True
 
-    def __init__(self, widths: Sequence[int], strides: Sequence[int], classes: int) -> None:
+    def __init__(self, widths: Sequence[int], strides: Sequence[int], classes: int, width: int = 256) -> None:
         super().__init__()
         if len(widths) < 4:
             raise NightsegError(f"RefineNet needs an encoder with four stages, such as a ResNet, not {len(widths)}.")
         self.stages = nn.ModuleList(
-            Stage(inputs, 512 if index == 0 else 256, index == 0, index == 3, 0.5 if index < 2 else 0.0)
+            Stage(inputs, width, index == 0, index == 3, 0.5 if index < 2 else 0.0)
             for index, inputs in enumerate(widths[::-1][:4])
         )
         self._stride = strides[-4]
         self.dropout = nn.Dropout(0.5)
-        self.classify = _conv(256, classes, bias=True)
+        self.classify = _conv(width, classes, bias=True)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         x = None
