@@ -1,4 +1,4 @@
-"""Ju's comparison of CIConv with and without adaptation, and the two controls that it lacks."""
+"""Ju's comparison of CIConv with and without adaptation, and the controls that it lacks."""
 
 import json
 from collections.abc import Iterator
@@ -17,12 +17,15 @@ from nightseg.report.page import Cell, Figure, Section, Table, picture
 from nightseg.studies.grid import Grid, beside_paper, with_spread
 from nightseg.studies.streets import Task, tasks
 
+_UNADAPTED = "DeepLab, not adapted"
 _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "RefineNet": ("refinenet", {}),
     "W-RefineNet": ("w-refinenet", {}),
     "AdaptSegNet": ("adaptsegnet", {}),
     "W-AdaptSegNet": ("w-adaptsegnet", {}),
-    "DeepLab, not adapted": ("deeplab", {}),
+    _UNADAPTED: ("deeplab", {}),
+    # AdaptSegNet's batch norms see the footage too, so this much of its gain needs no discriminator.
+    "DeepLab, night statistics": ("deeplab", {"objective": "statistics"}),
     "W-AdaptSegNet, mean-subtracted": ("w-adaptsegnet", {"model.input": "W-mean-subtracted"}),
 }
 # As printed, and the same sums over the 17 classes that Nighttime Driving has.
@@ -32,24 +35,13 @@ _PAPER = {
     "AdaptSegNet": (30.3, 33.8),
     "W-AdaptSegNet": (22.8, 25.6),
 }
-# The papers' SGD schedules have barely begun after so few steps.
-_REDUCED: dict[str, Any] = {
-    "model.encoder": "resnet18.a1_in1k",
-    "optimiser": {"rate": 3e-4, "encoder_factor": 1},
-    "loss": {"class_balance": 0.25, "dice": 0},
-    "augment.rare": 0.75,
-    "target_size": None,
-    "batch": 2,
-}
-_SMOKE = _REDUCED | {"size": [64, 96], "crop": [64, 64]}
-_SMALL = _REDUCED | {"size": [216, 288], "crop": [128, 128]}
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:
     found = tasks(grid, "minicity")
-    seeds = {row: range(grid.pick(1, 3 if row in _PAPER or "DeepLab" in row else 1, 3)) for row in _ROWS}
-    grid.share([partial(_cell, grid, task, row, seed) for row in _ROWS for task in found for seed in seeds[row]])
-    cells = {task.name: {row: [_cell(grid, task, row, seed) for seed in seeds[row]] for row in _ROWS} for task in found}
+    seeds = range(grid.pick(1, 3, 3))
+    grid.share([partial(_cell, grid, task, row, seed) for seed in seeds for row in _ROWS for task in found])
+    cells = {task.name: {row: [_cell(grid, task, row, seed) for seed in seeds] for row in _ROWS} for task in found}
 
     tests = [(task, test) for task in found for test in task.tests]
     rows = {row: [with_spread([cell[test] for cell in cells[task.name][row]]) for task, test in tests] for row in _ROWS}
@@ -60,7 +52,8 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     sections = [Section("Table 1", text, [table]), *(_details(grid, task, cells[task.name]) for task in found)]
     network = grid.pick(
         "ResNet-18 for 8 steps",
-        "a pretrained ResNet-18 in place of ResNet-101, AdamW in place of SGD, and 200 steps",
+        "a pretrained ResNet-18 in place of ResNet-101, RefineNet narrowed to match, AdamW in place of SGD, "
+        "and 250 steps at 224×168",
         "the published recipes",
     )
     return (
@@ -74,22 +67,43 @@ def _name(task: Task, row: str, seed: int) -> str:
     return f"{task.name}/{row.replace(', ', '_').replace(' ', '-')}.{seed}"
 
 
+def _settings(grid: Grid, recipe: str) -> dict[str, Any]:
+    refinenet = "refinenet" in recipe
+    if grid.scale == "paper":
+        # Ju's own departures from the two code bases. Its rate of 0.1 is not followed; see docs/papers.md.
+        return {"epochs": 175} | ({"batch": 3, "optimiser.period": 30 / 175} if refinenet else {})
+    size, crop = ([64, 96], [64, 64]) if grid.scale == "smoke" else ([168, 224], [96, 128])
+    # The papers' SGD schedules have barely begun after so few steps. These rates scored best on day frames.
+    shared = {
+        "model.encoder": "resnet18.a1_in1k",
+        "size": size,
+        "target_size": None,
+        "steps": 8 if grid.scale == "smoke" else 250,
+        "optimiser": {"rate": 4e-4, "encoder_factor": 4} if refinenet else {"rate": 1.2e-3, "encoder_factor": 1},
+        "loss": {"class_balance": 0.25, "dice": 0},
+        "augment.rare": 0.75,
+    }
+    # As in Ju's runs, RefineNet's three crops have about the pixels of DeepLab's one whole frame.
+    return shared | ({"model.head": "refinenet-narrow", "crop": crop, "batch": 3} if refinenet else {})
+
+
 def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
         recipe, own = _ROWS[row]
-        # Ju's own departures from the two code bases. Its rate of 0.1 is not followed; see docs/papers.md.
-        published: dict[str, Any] = {"epochs": 175} | (
-            {"batch": 3, "optimiser.period": 30 / 175} if "refinenet" in recipe else {}
-        )
+        settings, statistics = _settings(grid, recipe) | own, own.get("objective") == "statistics"
+        if statistics:
+            _cell(grid, task, _UNADAPTED, seed)
+            settings.pop("model.encoder", None)
+            settings["init"] = str(grid.work / _name(task, _UNADAPTED, seed))
         run = grid.train(
             _name(task, row, seed),
             task.train,
-            grid.pick(_SMOKE, _SMALL, published) | own,
+            settings,
             recipe=recipe,
-            steps=grid.pick(8, 200, None),
             seed=seed,
-            target=task.footage if "adaptsegnet" in recipe else None,
-            val=task.tests[task.dark] if seed == 0 else None,  # for Figure 3 only: the last weights are always kept
+            target=task.footage if statistics or "adaptsegnet" in recipe else None,
+            # For Figure 3 only: the last weights are always kept.
+            val=task.tests[task.dark] if seed == 0 and row in _PAPER else None,
         )
         model, curve = load(run, device=grid.device), json.loads(read_text(run / "metrics.json"))["curve"]
         palette = model.card.class_list.palette()
@@ -107,6 +121,7 @@ def _details(grid: Grid, task: Task, cells: dict[str, list[dict[str, Any]]]) -> 
     curves = {
         row: ([point["step"] for point in own[0]["curve"]], [point["miou"] for point in own[0]["curve"]])
         for row, own in cells.items()
+        if row in _PAPER
     }
     caption = "Figure 3. All but the last point use a few frames."
     section = Section(
