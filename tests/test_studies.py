@@ -1,13 +1,16 @@
 import csv
+import shutil
 
+import numpy as np
 import pytest
 import torch
-from helpers import TINY, weights
+from helpers import TINY, noise, save, weights
 from safetensors.torch import load_file
 
 import nightseg
 from nightseg import NightsegError
 from nightseg.studies.retrieval import ranks
+from nightseg.training.recipe import make_recipe, recipe_content
 
 pytest.importorskip("mitsuba")
 
@@ -72,11 +75,81 @@ def test_noise_on_the_invariant_hurts_a_fused_model(out, real_data):
 def test_adaptation_divides_every_row_alike(out, real_data):
     nightseg.study("adaptation", out, data=real_data, scale="smoke")
     means, by_class = table(out / "adaptation-table-1.csv"), table(out / "adaptation-camvid-dusk.csv")
-    assert len(means) == 6
+    assert len(means) == 7
     assert len({tuple(row) for row in by_class.values()}) == 1
     assert all(
         means[name]["camvid dusk"] == pytest.approx(sum(row.values()) / len(row)) for name, row in by_class.items()
     )
+
+
+def test_results_from_other_data_are_not_passed_off_as_new(tmp_path):
+    def add_objects(numbers):
+        for number in numbers:
+            for tag in ("l8c1", "l3c1", "l1c1", "i110"):
+                save(tmp_path / f"data/aloi/png4/{number}/{number}_{tag}.png", noise(seed=number))
+
+    add_objects(range(1, 31))
+    broken = tmp_path / "data/aloi/png4/1/1_l8c1.png"
+    broken.write_bytes(b"cut")
+    with pytest.raises(NightsegError, match="1_l8c1"):
+        nightseg.study("retrieval", tmp_path / "out", data=tmp_path / "data", scale="smoke")
+    add_objects([1])
+    nightseg.study("retrieval", tmp_path / "out", data=tmp_path / "data", scale="smoke")
+    moved = (tmp_path / "data").rename(tmp_path / "moved")
+    assert (
+        "30 objects from ALOI" in nightseg.study("retrieval", tmp_path / "out", data=moved, scale="smoke").read_text()
+    )
+    with pytest.raises(NightsegError, match="other files"):  # it would call ALOI's results rendered
+        nightseg.study("retrieval", tmp_path / "out", data=tmp_path / "data", scale="smoke")
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """Run a study at paper scale on two-frame data sets, with a toy for every model. Give the recipes it asked for."""
+    labels = np.tile(np.repeat(np.array([7, 26], np.uint8), 32), (64, 1))
+    for top, gt, part in [
+        *((source, "gtFine", split) for source in ("cityscapes", "minicity") for split in ("train", "val")),
+        ("nighttime-driving", "gtCoarse_daytime_trainvaltest", "test/night"),
+    ]:
+        for stem in "ab":
+            save(tmp_path / top / "leftImg8bit" / part / f"{stem}_leftImg8bit.png", noise(64, 64))
+            save(tmp_path / top / gt / part / f"{stem}_{gt.partition('_')[0]}_labelIds.png", labels)
+    nightseg.train(tmp_path / "cityscapes", tmp_path / "toy", settings=TINY, steps=1, report=False)
+    asked = {}
+
+    def train(data, run, *, recipe, settings, **_):
+        asked[run.name] = make_recipe(recipe_content(recipe), settings)
+        shutil.copytree(tmp_path / "toy", run)
+
+    def study(name):
+        nightseg.study(name, tmp_path / "out", data=tmp_path, scale="paper")
+        return asked
+
+    monkeypatch.setattr("nightseg.studies.grid.train", train)
+    return study
+
+
+def test_segmentation_at_paper_scale_follows_the_thesis(published):
+    asked = published("segmentation")
+    single, fused = asked["fine-tune_comp.instance.0"], asked["sum_comp_n-lambda.batch.0"]
+    assert (single.model.encoder, single.model.norm, single.size, single.crop, single.batch) == (
+        "fc-densenet67",
+        "instance",
+        (256, 512),
+        (224, 224),
+        4,
+    )
+    assert (fused.model.input, fused.model.beside[0].input, fused.batch) == ("comp", "n-lambda", 3)
+    assert asked["cmode_rgb_comp.batch.0"].optimiser.schedule == "poly"
+    assert asked["cmode_rgb_comp.batch.0"].experts[1].endswith("fine-tune_comp.batch.0")
+
+
+def test_adaptation_at_paper_scale_follows_ju(published):
+    asked = published("adaptation")
+    found = [
+        (one.model.head, one.size, one.batch, one.epochs) for one in (asked["RefineNet.2"], asked["AdaptSegNet.2"])
+    ]
+    assert found == [("refinenet", (512, 1024), 3, 175), ("aspp-multi", (720, 1280), 1, 175)]
 
 
 @pytest.mark.parametrize(

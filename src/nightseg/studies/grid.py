@@ -1,5 +1,6 @@
 """What the studies share: finding data, running each cell once, and publishing the results."""
 
+import hashlib
 import json
 import logging
 import re
@@ -7,7 +8,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from nightseg.errors import NightsegError
-from nightseg.files import read_text, write_text
+from nightseg.files import read_text, walk, write_text
 from nightseg.report.page import Section, Table, write_csv, write_page
 from nightseg.training.commands import train
 
@@ -49,6 +50,7 @@ class Grid:
     scale: str
     device: str | None
     _patient: bool = True
+    _stamps: dict[Path, str] = field(default_factory=dict)
 
     @property
     def work(self) -> Path:
@@ -64,7 +66,19 @@ class Grid:
                     f"This study needs {path}, which is missing. Put there {_SOURCES[name]}. "
                     "--data names the parent folder."
                 )
-        return self.data / name
+        return self.watched(name)
+
+    def watched(self, name: str) -> Path:
+        """A data set's folder, which may be absent. It must be as it was when the results in `out` were made."""
+        folder, stamp = self.data / name, self.out / "data" / f"{name}.sha256"
+        # Names and sizes, not contents: Cityscapes is 11 GB. A data set may move.
+        files = [(path.relative_to(folder).as_posix(), path.stat().st_size) for path in walk(folder)]
+        self._stamps[stamp] = hashlib.sha256(json.dumps(files).encode()).hexdigest()
+        if stamp.exists() and read_text(stamp) != self._stamps[stamp]:
+            raise NightsegError(
+                f"{self.out} holds results from other files than those now in {folder}. Give another --out."
+            )
+        return folder
 
     def prepared(self, name: str, make: Callable[[Path], None]) -> Path:
         """A folder of rendered or sampled data, made once for all the studies that share `out`."""
@@ -75,6 +89,7 @@ class Grid:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 make(partial)
+                self._stamp()
                 partial.rename(folder)
         return folder
 
@@ -86,7 +101,9 @@ class Grid:
                 if not path.exists():
                     log.info("%s: %s", self.name, name)
                     started = time.monotonic()
-                    write_text(path, json.dumps(compute() | {"seconds": time.monotonic() - started}))
+                    result = compute() | {"seconds": time.monotonic() - started}
+                    self._stamp()
+                    write_text(path, json.dumps(result))
         return json.loads(read_text(path))
 
     def share(self, jobs: Sequence[Callable[[], object]]) -> None:
@@ -116,6 +133,11 @@ class Grid:
                 write_csv(self.out / f"{self.name}-{slug}{f'-{number + 1}' if number else ''}.csv", table)
         write_page(self.out / f"{self.name}.html", f"The {self.name} study, at {self.scale} scale", lead, sections)
         return self.out / f"{self.name}.html"
+
+    def _stamp(self) -> None:
+        """Only once there is a result, so that a data set that was refused can be mended."""
+        for path, digest in self._stamps.items():
+            write_text(path, digest)
 
     @contextmanager
     def _locked(self, path: Path) -> Iterator[None]:

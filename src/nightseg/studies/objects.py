@@ -29,7 +29,8 @@ def by_object(folder: Path) -> Objects:
 
 
 def real_objects(grid: Grid) -> Objects:
-    return by_object(grid.data / "aloi") if (grid.data / "aloi").is_dir() else []
+    folder = grid.watched("aloi")
+    return by_object(folder) if folder.is_dir() else []
 
 
 def study_objects(grid: Grid) -> tuple[Objects, str]:

@@ -91,7 +91,9 @@ class Cell:
         if self.row.startswith("refinenet"):
             return grid.train(self.name, self.task.train, {}, recipe=self.row)
         settings = grid.pick(_SMOKE, _SMALL, {}) | {"model.norm": self.norm} | self._differences()
-        recipe, steps = grid.pick(("default", 12), ("default", 200), ("fc-densenet", None))
+        kind = self.row.split()[0]
+        published = f"fc-densenet-{kind}" if kind in _FUSIONS else "fc-densenet"
+        recipe, steps = grid.pick(("default", 12), ("default", 200), (published, None))
         return grid.train(self.name, self.task.train, settings, recipe=recipe, steps=steps, seed=self.seed)
 
     def _differences(self) -> dict[str, Any]:
