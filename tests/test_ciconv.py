@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from dense import dense_ciconv
-from helpers import DEVICES, ROOT, needs_cuda
+from helpers import DEVICES, NIGHTSEG, ROOT, SAMPLE, needs_cuda
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -182,6 +182,13 @@ def test_works_in_threads_and_in_forked_loader_workers():
         assert all(torch.equal(output, expected) for output in pool.map(ciconv, [rgb] * 9))
     loader = torch.utils.data.DataLoader([rgb], None, num_workers=1, collate_fn=ciconv, multiprocessing_context="fork")
     assert torch.equal(next(iter(loader)), expected)
+
+
+def test_only_the_run_that_compiles_says_so(tmp_path):
+    command = [*NIGHTSEG, "invariant", "dichromatic", SAMPLE / "day/images/rendered-0.jpg", "--out", tmp_path / "out"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    runs = [subprocess.run(command, env=environment, capture_output=True, text=True, check=True) for _ in range(2)]
+    assert [run.stderr.count("Compiling") for run in runs] == [1, 0]
 
 
 def test_triton_kernel_in_the_interpreter():

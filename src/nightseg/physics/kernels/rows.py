@@ -3,8 +3,13 @@
 Every inner loop runs over one row from index 0, which is what lets LLVM vectorise it.
 """
 
+import logging
+
 import numpy as np
 from numba import njit
+from numba.core import event
+
+log = logging.getLogger(__name__)
 
 Array = np.ndarray
 f32, f64 = np.float32, np.float64
@@ -17,6 +22,23 @@ kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, _nrt=
 summing = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST | {"reassoc"}, _nrt=False)
 inline = njit(inline="always", error_model="numpy")
 parallel = njit(cache=True, nogil=True, parallel=True)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the first run's pause. Numba raises the event only for what its cache lacks."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            log.info("Compiling a kernel, which takes some seconds. Later runs reuse it.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def half_filters(taps: Array) -> Array:
