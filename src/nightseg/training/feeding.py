@@ -85,7 +85,7 @@ class Feed:
         assert self.target is not None
         day_seconds, night_seconds = (seconds * _DAY_SHARE, seconds * (1 - _DAY_SHARE)) if seconds else (None, None)
         self._encoded = [
-            EncodedFrames(model, self.source, self._cache / "day", 2, day_seconds, most[0]),
+            EncodedFrames(model, self.source, self._cache / "day", 1, day_seconds, most[0]),
             EncodedFrames(model, self.target, self._cache / "night", VIEWS, night_seconds, most[1]),
         ]
         return self._encoded

@@ -42,6 +42,7 @@ def _mirror_second(tensors: Sequence[Tensor]) -> list[Tensor]:
 class EncodedFrames:
     """Features on disk, by "NAME.VIEW.LEVEL". It encodes in random order until time, `most` or its disk share runs out.
 
+    It keeps `count` views of a frame.
     `steadiness` is each class's IoU between the first two views' masks, or NaN for a class that is hardly seen.
     """
 
@@ -65,12 +66,12 @@ class EncodedFrames:
         pictures = self._frames.pictures(f"Encoding the {self._folder.name} frames", seconds, most)
         for position, picture in enumerate(pictures):
             with model.autocast():
-                encoded = [model.network.encode(rgb) for rgb in views(model, picture, count)]
+                encoded = [model.network.encode(rgb) for rgb in views(model, picture, max(count, 2))]
                 plain, other = aligned([model.network.decode(one)[0] for one in encoded[:2]]).argmax(2).cpu().numpy()
             confusion += np.bincount((plain * classes + other).ravel(), minlength=classes**2)
             tensors = {
                 f"{self._folder.name}.{view}.{level}": feature.permute(0, 2, 3, 1).bfloat16().contiguous().cpu()
-                for view, features in enumerate(encoded)
+                for view, features in enumerate(encoded[:count])
                 for level, feature in enumerate(features)
             }
             save_file(tensors, self._folder / str(position))
