@@ -12,7 +12,7 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_IDS, CITYSCAPES_NAMES
 from nightseg.data.matching import match_classes
-from nightseg.report.page import Table, write_csv
+from nightseg.report.page import Spread, Table, write_csv
 
 
 def scored(folder, truths, predictions, classes="a\nb\nc", **options):
@@ -127,6 +127,11 @@ def test_stress_falls_as_the_light_gets_worse(model, day, tmp_path):
 def test_spreadsheets_get_text_not_formulas(tmp_path):
     write_csv(tmp_path / "a.csv", Table(["=1+1", "x"], [["@a,b", -1.5]]))
     assert (tmp_path / "a.csv").read_text() == "'=1+1,x\n\"'@a,b\",-1.5\n"
+
+
+def test_spreadsheets_get_a_spread_as_two_numbers(tmp_path):
+    write_csv(tmp_path / "a.csv", Table(["", "x", "y"], [["a", Spread(1.25, 0.5), 2], ["b", 3.0, None]]))
+    assert (tmp_path / "a.csv").read_text() == ',x,"x, deviation",y\na,1.25,0.5,2\nb,3.0,,\n'
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")

@@ -144,12 +144,15 @@ def test_segmentation_at_paper_scale_follows_the_thesis(published):
     assert asked["cmode_rgb_comp.batch.0"].experts[1].endswith("fine-tune_comp.batch.0")
 
 
-def test_adaptation_at_paper_scale_follows_ju(published):
+def test_adaptation_at_paper_scale_follows_ju(published, tmp_path):
     asked = published("adaptation")
     found = [
         (one.model.head, one.size, one.batch, one.epochs) for one in (asked["RefineNet.2"], asked["AdaptSegNet.2"])
     ]
     assert found == [("refinenet", (512, 1024), 3, 175), ("aspp-multi", (720, 1280), 1, 175)]
+    rows = table(tmp_path / "out/adaptation-table-1.csv")
+    evened = [row["paper: night, one divisor"] for row in list(rows.values())[:4]]
+    assert evened == pytest.approx([25.1, 27.6, 33.8, 25.6], abs=0.05)
 
 
 @pytest.mark.parametrize(

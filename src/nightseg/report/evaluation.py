@@ -15,7 +15,7 @@ from nightseg.inference.predictions import Predictions
 from nightseg.inference.scoring import Scored
 from nightseg.model.spec import working_size
 from nightseg.report import plots
-from nightseg.report.page import Cell, Section, Table, picture, write_page
+from nightseg.report.page import Cell, Section, Table, legend, picture, write_page
 
 _OTHER = "(other)"
 
@@ -126,11 +126,7 @@ def _gallery(result: Scored, name: str) -> Section:
     mious = score.frame_mious()
     ranked = np.argsort(mious)[: np.isfinite(mious).sum()].tolist()
     chosen = dict.fromkeys(ranked[len(ranked) // 2 :][:2], "Typical") | dict.fromkeys(ranked[:2], "Worst")
-    section = Section(f"Frames: {name}")
-    section.legend = [
-        (one, f"rgb({r} {g} {b})")
-        for one, (r, g, b) in zip([*score.classes, _OTHER, "(ignored)"], palette, strict=True)
-    ]
+    section = Section(f"Frames: {name}", legend=legend([*score.classes, _OTHER, "(ignored)"], palette))
     for position, kind in chosen.items():
         index = result.indices[position]
         pixels, truth = read_picture(dataset.frames[index].picture), dataset.label(index)[0]

@@ -3,7 +3,7 @@
 import base64
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,17 @@ from PIL import Image
 
 from nightseg.files import write_text
 
-Cell = str | int | float | None
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float
+    deviation: float
+
+    def __str__(self) -> str:
+        return f"{show(self.mean)} ± {show(self.deviation)}"
+
+
+Cell = str | int | float | Spread | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,10 @@ def picture(pixels: np.ndarray, caption: str = "", flat: bool = False) -> Figure
     return Figure(embed(buffer.getvalue(), kind), caption)
 
 
+def legend(names: Sequence[str], colours: Iterable[Sequence[int]]) -> list[tuple[str, str]]:
+    return [(name, f"rgb({r} {g} {b})") for name, (r, g, b) in zip(names, colours, strict=True)]
+
+
 def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:
     environment = Environment(loader=PackageLoader("nightseg.report", "."), autoescape=True, trim_blocks=True)
     write_text(path, environment.get_template("page.html").render(title=title, lead=lead, sections=sections, show=show))
@@ -68,6 +82,14 @@ def write_csv(path: Path, table: Table) -> None:
         """A spreadsheet would run text that starts like a formula."""
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
+    columns = [part for column in zip(table.header, *table.rows, strict=True) for part in _numeric(*column)]
     buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows([map(inert, row) for row in (table.header, *table.rows)])
+    csv.writer(buffer, lineterminator="\n").writerows(map(inert, row) for row in zip(*columns, strict=True))
     write_text(path, buffer.getvalue())
+
+
+def _numeric(name: Cell, *cells: Cell) -> Iterator[list[Cell]]:
+    """The column, and its deviations as one of their own, so that a spreadsheet sees numbers."""
+    yield [name, *(cell.mean if isinstance(cell, Spread) else cell for cell in cells)]
+    if any(isinstance(cell, Spread) for cell in cells):
+        yield [f"{name}, deviation", *(cell.deviation if isinstance(cell, Spread) else None for cell in cells)]

@@ -3,17 +3,19 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from nightseg.data.classes import CITYSCAPES
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import to_bytes
 from nightseg.files import read_text
 from nightseg.inference.loading import load
 from nightseg.inference.scoring import spread
 from nightseg.report import plots
-from nightseg.report.page import Cell, Figure, Section, Table, picture
+from nightseg.report.page import Cell, Figure, Section, Table, legend, picture
 from nightseg.studies.grid import Grid, beside_paper, with_spread
 from nightseg.studies.streets import Task, tasks
 
@@ -28,12 +30,13 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "DeepLab, night statistics": ("deeplab", {"objective": "statistics"}),
     "W-AdaptSegNet, mean-subtracted": ("w-adaptsegnet", {"model.input": "W-mean-subtracted"}),
 }
-# As printed, and the same sums over the 17 classes that Nighttime Driving has.
+# Ju's mIoU as printed, then the IoU of the 17 classes that Nighttime Driving has.
+_PAPER_CLASSES = [name for name in CITYSCAPES.names if name not in ("terrain", "motorcycle")]
 _PAPER = {
-    "RefineNet": (23.7, 25.1),
-    "W-RefineNet": (24.6, 27.6),
-    "AdaptSegNet": (30.3, 33.8),
-    "W-AdaptSegNet": (22.8, 25.6),
+    "RefineNet": (23.7, (83, 42, 77, 10, 0, 23, 0, 17, 29, 22, 42, 0, 57, 0, 0, 5, 19)),
+    "W-RefineNet": (24.6, (87, 52, 78, 9, 0, 36, 0, 16, 37, 29, 35, 0, 63, 0, 0, 4, 23)),
+    "AdaptSegNet": (30.3, (77, 44, 81, 5, 0, 35, 14, 47, 53, 73, 46, 2, 51, 0, 6, 1, 40)),
+    "W-AdaptSegNet": (22.8, (81, 35, 70, 6, 0, 29, 4, 35, 35, 26, 40, 7, 46, 0, 0, 0, 21)),
 }
 
 
@@ -43,13 +46,9 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     grid.share([partial(_cell, grid, task, row, seed) for seed in seeds for row in _ROWS for task in found])
     cells = {task.name: {row: [_cell(grid, task, row, seed) for seed in seeds] for row in _ROWS} for task in found}
 
-    tests = [(task, test) for task in found for test in task.tests]
-    rows = {row: [with_spread([cell[test] for cell in cells[task.name][row]]) for task, test in tests] for row in _ROWS}
-    table = beside_paper(
-        [f"{task.name} {test}" for task, test in tests], rows, _PAPER, ["night, as printed", "night, one divisor"]
-    )
-    text = "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds."
-    sections = [Section("Table 1", text, [table]), *(_details(grid, task, cells[task.name]) for task in found)]
+    sections = [_summary(found, cells), *(_details(task, cells[task.name]) for task in found)]
+    by_class = Table(["", *_PAPER_CLASSES], [[row, *ious] for row, (_, ious) in _PAPER.items()])
+    sections.append(Section("The paper, by class", "IoU on Nighttime Driving.", [by_class]))
     network = grid.pick(
         "ResNet-18 for 8 steps",
         "a pretrained ResNet-18 in place of ResNet-101, RefineNet narrowed to match, AdamW in place of SGD, "
@@ -113,22 +112,43 @@ def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
     return grid.cell(_name(task, row, seed), compute)
 
 
-def _details(grid: Grid, task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
+def _summary(found: list[Task], cells: dict[str, dict[str, list[dict[str, Any]]]]) -> Section:
+    columns = {
+        f"{task.name} {test}": {row: [cell[test] for cell in own] for row, own in cells[task.name].items()}
+        for task in found
+        for test in task.tests
+    }
+    rows = {row: [with_spread(column[row]) for column in columns.values()] for row in _ROWS}
+    paper = {row: (printed, fmean(ious)) for row, (printed, ious) in _PAPER.items()}
+    means = {name: [fmean(column[row]) for row in _ROWS] for name, column in columns.items()}
+    return Section(
+        "Table 1",
+        "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds. The last "
+        "three rows are controls: AdaptSegNet's network without the footage; that network with its batch norms' "
+        "statistics taken from the footage; and W on the input that AdaptSegNet's own code would give it.",
+        [beside_paper(list(columns), rows, paper, ["night, as printed", "night, one divisor"])],
+        [plots.bars(list(_ROWS), means, "mIoU (%)")],
+    )
+
+
+def _details(task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
     classes = [name for name, value in cells["RefineNet"][0]["iou"].items() if value is not None]
     rows: list[list[Cell]] = [
-        [row, *(float(np.mean([cell["iou"][name] for cell in own])) for name in classes)] for row, own in cells.items()
+        [row, *(fmean(cell["iou"][name] for cell in own) for name in classes)] for row, own in cells.items()
     ]
     curves = {
         row: ([point["step"] for point in own[0]["curve"]], [point["miou"] for point in own[0]["curve"]])
         for row, own in cells.items()
         if row in _PAPER
     }
+    labelled = open_dataset(task.tests[task.dark]).classes
     caption = "Figure 3. All but the last point use a few frames."
     section = Section(
         f"{task.name} {task.dark}",
         "IoU by class, then Figures 3 and 2.",
         [Table(["", *classes], rows)],
         [plots.lines(curves, "step", "mIoU (%)", caption)],
+        legend=legend(labelled.names, labelled.colours),
     )
     for index, (name, pixels, truth) in enumerate(_examples(task)):
         predictions = [Figure(cells[row][0]["masks"][index], row) for row in _PAPER]

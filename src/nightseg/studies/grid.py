@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from nightseg.errors import NightsegError
 from nightseg.files import read_text, walk, write_text
-from nightseg.report.page import Section, Table, write_csv, write_page
+from nightseg.report.page import Section, Spread, Table, write_csv, write_page
 from nightseg.training.commands import train
 
 log = logging.getLogger(__name__)
@@ -149,9 +149,9 @@ class Grid:
             raise _Busy from None
 
 
-def with_spread(values: Sequence[float]) -> str | float:
+def with_spread(values: Sequence[float]) -> Spread | float:
     """One seed's figure, or the mean and standard deviation of several."""
-    return float(values[0]) if len(values) == 1 else f"{mean(values):.1f} ± {stdev(values):.1f}"
+    return float(values[0]) if len(values) == 1 else Spread(mean(values), stdev(values))
 
 
 def beside_paper(

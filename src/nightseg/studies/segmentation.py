@@ -129,19 +129,28 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         if grid.scale == "paper"
         else ["rgb n-lambda"]
     )
+    # Each table's title, text and rows.
     tables = {
-        "Tables 7 and 5.1: inputs": ["rgb", "comp", "n-lambda", "dlinv", "W"],
-        "Table 8: transfer from RGB": [
-            f"{how} {planes}" for how in ("distil", "fine-tune") for planes in ("comp", "n-lambda")
-        ],
-        "Tables 9 and 4.4: fusion": [f"{how} {pair}" for how in _FUSIONS for pair in pairs],
-        "Table 10: two RGB models": ["average rgb n-lambda", "average rgb rgb"],
-        "Noise on the invariant": [
-            "sum rgb n-lambda",
-            "noisy sum rgb n-lambda",
-            "concat rgb n-lambda",
-            "noisy concat rgb n-lambda",
-        ],
+        "Tables 7 and 5.1: inputs": (
+            "One network on each input, with batch norm (BN) or instance norm (IN).",
+            ["rgb", "comp", "n-lambda", "dlinv", "W"],
+        ),
+        "Table 8: transfer from RGB": (
+            "A network on an invariant, alone, taught by the RGB network, or started from it.",
+            ["rgb", *(f"{how}{planes}" for planes in ("comp", "n-lambda") for how in ("", "distil ", "fine-tune "))],
+        ),
+        "Tables 9 and 4.4: fusion": (
+            "stack joins the inputs, concat and sum the features. average and cmode join two trained networks.",
+            ["rgb", *(f"{how} {pair}" for how in _FUSIONS for pair in pairs)],
+        ),
+        "Table 10: two RGB models": (
+            "Whether an average gains from the invariant, or from any second network.",
+            ["rgb", "average rgb n-lambda", "average rgb rgb"],
+        ),
+        "Noise on the invariant": (
+            "The same trained networks, with Gaussian noise of variance 0.05 added to Nλ.",
+            [f"{noisy}{how} rgb n-lambda" for how in ("sum", "concat") for noisy in ("", "noisy ")],
+        ),
     }
     # At small, only the first table has both norms.
     norms = {title: _NORMS[: grid.pick(1, 1 if number else 2, 2)] for number, title in enumerate(tables)}
@@ -149,7 +158,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     cells = [Cell(grid, task, row, "batch", seed) for row in _HEADLINE for task in found for seed in seeds]
     cells += [
         Cell(grid, task, row, norm)
-        for title, rows in tables.items()
+        for title, (_, rows) in tables.items()
         for row in rows
         for task in found
         for norm in norms[title]
@@ -168,8 +177,14 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     table = Table(
         ["", *(f"{task.name} {test}" for task, test in tests)], [[row, *values] for row, values in headline.items()]
     )
-    sections = [Section("RGB against W", "Batch norm. The mean and standard deviation over seeds.", [table])]
-    sections += [_section(grid, title, rows, tests, norms[title]) for title, rows in tables.items()]
+    sections = [
+        Section(
+            "RGB against W",
+            "Batch norm. ± is the standard deviation over seeds; the tables after this one have seed 0 alone.",
+            [table],
+        )
+    ]
+    sections += [_section(grid, title, text, rows, tests, norms[title]) for title, (text, rows) in tables.items()]
     if grid.scale == "paper":
         best = {
             row: [Cell(grid, found[0], row, "batch").result()["night"]] for row in ("refinenet", "refinenet-average")
@@ -193,7 +208,9 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     )
 
 
-def _section(grid: Grid, title: str, rows: list[str], tests: list[tuple[Task, str]], norms: tuple[str, ...]) -> Section:
+def _section(
+    grid: Grid, title: str, text: str, rows: list[str], tests: list[tuple[Task, str]], norms: tuple[str, ...]
+) -> Section:
     columns = {
         f"{task.name} {test}, {norm[0].upper()}N": partial(Cell, grid, task, norm=norm)
         for norm in norms
@@ -203,4 +220,4 @@ def _section(grid: Grid, title: str, rows: list[str], tests: list[tuple[Task, st
     ours = {row: [cell(row).result()[test] for cell, test in zip(columns.values(), names, strict=True)] for row in rows}
     dark = {column: [ours[row][index] for row in rows] for index, column in enumerate(columns) if names[index] != "day"}
     table = beside_paper(list(columns), ours, _PAPER, ["day, BN", "night, BN", "day, IN", "night, IN"])
-    return Section(title, tables=[table], figures=[plots.bars(rows, dark, "mIoU (%)")])
+    return Section(title, text, [table], [plots.bars(rows, dark, "mIoU (%)")])
