@@ -90,6 +90,7 @@ def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
         recipe, own = _ROWS[row]
         settings, statistics = _settings(grid, recipe) | own, own.get("objective") == "statistics"
+        pictured = seed == 0 and row in _PAPER
         if statistics:
             _cell(grid, task, _UNADAPTED, seed)
             settings.pop("model.encoder", None)
@@ -102,9 +103,12 @@ def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
             seed=seed,
             target=task.footage if statistics or "adaptsegnet" in recipe else None,
             # For Figure 3 only: the last weights are always kept.
-            val=task.tests[task.dark] if seed == 0 and row in _PAPER else None,
+            val=task.tests[task.dark] if pictured else None,
         )
-        model, curve = load(run, device=grid.device), json.loads(read_text(run / "metrics.json"))["curve"]
+        model = load(run, device=grid.device)
+        if not pictured:
+            return task.scores(model)
+        curve = json.loads(read_text(run / "metrics.json"))["curve"]
         palette = model.card.class_list.palette()
         masks = [picture(palette[model.segment(pixels).mask], flat=True).source for _, pixels, _ in _examples(task)]
         return task.scores(model) | {"curve": curve, "masks": masks}
