@@ -1,12 +1,13 @@
 """The commands."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import nightseg
 from nightseg.cli import options as o
+from nightseg.cli import training
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -43,85 +44,8 @@ def segment(
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
 
 
-def _run_options(given: dict[str, Any]) -> Any:
-    return {
-        name: given[name]
-        for name in ("val", "recipe", "settings", "minutes", "steps", "seed", "resume", "device", "devices")
-    }
-
-
-def _announce(out: Path) -> None:
-    from nightseg.inference import ranks
-
-    if ranks.position()[0] == 0:
-        print(f"The model is in {out}, and its report is {out / 'report.html'}")
-
-
-@app.command()
-def train(
-    data: o.Data,
-    out: o.RunOut,
-    val: o.Val = None,
-    recipe: o.Recipe = None,
-    settings: o.Settings = None,
-    init: Annotated[str | None, Option(metavar="M", help="A model to fine-tune.")] = None,
-    target: o.Target = None,
-    minutes: o.Minutes = None,
-    steps: o.Steps = None,
-    seed: o.Seed = None,
-    resume: o.Resume = False,
-    device: o.Device = None,
-    devices: o.Devices = 1,
-    encoders: o.Encoders = None,
-) -> None:
-    """Train a night model from day labels."""
-    nightseg.train(data, out, init=init, target=target, **_run_options(locals()))
-    _announce(out)
-
-
-@app.command()
-def adapt(
-    model: Annotated[str, Argument(metavar="MODEL", help="The model to adapt, or a recipe to start from.")],
-    data: o.Data,
-    target: Annotated[Path, Option(metavar="FOLDER|VIDEO", help="Unlabelled night footage.")],
-    out: o.RunOut,
-    method: Annotated[str | None, Option(help="self-train (the default), adversarial or statistics.")] = None,
-    val: o.Val = None,
-    recipe: o.Recipe = None,
-    settings: o.Settings = None,
-    minutes: o.Minutes = None,
-    steps: o.Steps = None,
-    seed: o.Seed = None,
-    resume: o.Resume = False,
-    device: o.Device = None,
-    devices: o.Devices = 1,
-    encoders: o.Encoders = None,
-) -> None:
-    """Adapt a model to your unlabelled night footage."""
-    nightseg.adapt(model, data, target, out, method=method, **_run_options(locals()))
-    _announce(out)
-
-
-@app.command()
-def distil(
-    teacher: Annotated[str, Argument(metavar="TEACHER", help="The model to learn from.")],
-    data: o.Data,
-    out: o.RunOut,
-    target: o.Target = None,
-    val: o.Val = None,
-    recipe: o.Recipe = None,
-    settings: o.Settings = None,
-    minutes: o.Minutes = None,
-    steps: o.Steps = None,
-    seed: o.Seed = None,
-    resume: o.Resume = False,
-    device: o.Device = None,
-    devices: o.Devices = 1,
-    encoders: o.Encoders = None,
-) -> None:
-    """Teach a small, fast network from a large one."""
-    nightseg.distil(teacher, data, out, target=target, **_run_options(locals()))
-    _announce(out)
+for _command in (training.train, training.adapt, training.distil):
+    app.command()(_command)
 
 
 @app.command()

@@ -70,3 +70,8 @@ class Dataset:
         if faults:
             more = f"\n  … `nightseg check {self.name}` lists them all." if len(faults) > 10 else ""
             raise NightsegError("\n  ".join([f"{self.name} has {len(faults)} faults:", *faults[:10]]) + more)
+
+
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """At most `most` indices, evenly over `count`."""
+    return sorted({(2 * step + 1) * count // (2 * most) for step in range(most)}) if count else []

@@ -31,11 +31,6 @@ class Scored:
     predicted_table: np.ndarray
 
 
-def spread(count: int, most: int) -> list[int]:
-    """At most `most` indices, evenly over `count`."""
-    return sorted({(2 * step + 1) * count // (2 * most) for step in range(most)}) if count else []
-
-
 def score(
     source: Segmenter | Predictions,
     dataset: Dataset,

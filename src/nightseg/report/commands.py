@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nightseg.data.dataset import Dataset
+from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.matching import ClassMap, check_class_map, match_classes, read_class_map
 from nightseg.errors import NightsegError
@@ -15,7 +15,7 @@ from nightseg.inference import ranks
 from nightseg.inference.loading import ModelLike, load
 from nightseg.inference.metrics import Score
 from nightseg.inference.predictions import Predictions
-from nightseg.inference.scoring import score, spread
+from nightseg.inference.scoring import score
 from nightseg.report import plots
 from nightseg.report.evaluation import short_names, write_report
 from nightseg.report.page import Section, Table, picture, write_page
@@ -76,7 +76,7 @@ def stress(
 
     _check_outputs(json, report)
     dataset, renames = _opened(data), read_class_map(class_map)
-    indices = spread(len(dataset), frames)
+    indices = evenly_spaced(len(dataset), frames)
     records: list[dict[str, Any]] = []
     for model in [load(model, device=device) for model in _listed(models) or ["default"]]:
         clean = score(model, dataset, renames, indices).score.miou

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from nightseg.data.classes import CITYSCAPES
+from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import to_bytes
 from nightseg.files import read_text
 from nightseg.inference.loading import load
-from nightseg.inference.scoring import spread
 from nightseg.report import plots
 from nightseg.report.page import Cell, Figure, Section, Table, legend, picture
 from nightseg.studies.grid import Grid, beside_paper, with_spread
@@ -165,6 +165,6 @@ def _details(task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
 def _examples(task: Task) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Three dark frames: the name, the picture and its labels in colour."""
     dataset = open_dataset(task.tests[task.dark])
-    for index in spread(len(dataset), 3):
+    for index in evenly_spaced(len(dataset), 3):
         pixels, truth = dataset.load(index)
         yield dataset.frames[index].picture.name, pixels, dataset.classes.palette()[truth]

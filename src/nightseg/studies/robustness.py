@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import read_picture, to_float
 from nightseg.inference.invariant import draw
 from nightseg.inference.loading import load
 from nightseg.inference.pytorch import to_tensor
-from nightseg.inference.scoring import score, spread
+from nightseg.inference.scoring import score
 from nightseg.model.locate import locate
 from nightseg.model.store import read_model
 from nightseg.nn.representations import representation
@@ -162,7 +163,7 @@ def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
         for test in TEST_SETS:
             dataset = open_dataset(f"{data}:test_{test}")
             most = 200 if name in _LARGE and grid.scale == "small" else len(dataset)
-            results[test] = score(trained, dataset, indices=spread(len(dataset), most)).score.accuracy
+            results[test] = score(trained, dataset, indices=evenly_spaced(len(dataset), most)).score.accuracy
         return results | {"parameters": sum(weight.numel() for weight in read_model(locate(run))[0].parameters())}
 
     return grid.cell(f"{name}-{seed}", compute)
@@ -170,7 +171,7 @@ def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
 
 def _pictures(data: Path, test: str, most: int) -> list[np.ndarray]:
     dataset = open_dataset(f"{data}:test_{test}")
-    return [read_picture(dataset.frames[index].picture) for index in spread(len(dataset), most)]
+    return [read_picture(dataset.frames[index].picture) for index in evenly_spaced(len(dataset), most)]
 
 
 def _looks(data: Path) -> Section:

@@ -8,10 +8,11 @@ from typing import Any
 
 import cv2
 
+from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
-from nightseg.inference.scoring import score, spread
+from nightseg.inference.scoring import score
 from nightseg.inference.segmenter import Segmenter
 from nightseg.studies.grid import Grid
 
@@ -58,7 +59,7 @@ def _sample(source: Path, folder: Path) -> None:
     for part in ("images", "masks"):
         (folder / part).mkdir()
     (folder / "classes.txt").write_text("\n".join(dataset.classes.names), encoding="utf-8")
-    for index in spread(len(dataset), 8):
+    for index in evenly_spaced(len(dataset), 8):
         pixels, mask = dataset.load(index)
         write_picture(folder / "images" / f"{index}.png", cv2.resize(pixels, (128, 96), interpolation=cv2.INTER_AREA))
         write_mask(

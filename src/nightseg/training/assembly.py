@@ -10,10 +10,9 @@ import torch
 from msgspec.structs import replace
 from safetensors import SafetensorError
 
-from nightseg.data.dataset import Dataset, Size
+from nightseg.data.dataset import Dataset, Size, evenly_spaced
 from nightseg.data.pictures import upright_size
 from nightseg.errors import NightsegError
-from nightseg.inference.scoring import spread
 from nightseg.model.build import build, combine, resolve
 from nightseg.model.spec import SHORTEST_SIDE, Card, Spec
 from nightseg.model.transfer import transfer
@@ -67,7 +66,7 @@ def assemble(recipe: Recipe, dataset: Dataset, parents: Parents) -> tuple[Networ
 def fitted_size(size: Size, dataset: Dataset, stretch: bool) -> Size:
     """The recipe's size, shrunk to the frames' own area if they are smaller: enlarging adds only work."""
     sizes = []
-    for index in spread(len(dataset), 15):
+    for index in evenly_spaced(len(dataset), 15):
         try:
             sizes.append(upright_size(dataset.frames[index].picture))
         except NightsegError:

@@ -2,8 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -11,19 +10,17 @@ import numpy as np
 
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Size
-from nightseg.data.pictures import brightness, is_picture, read_picture
-from nightseg.data.video import describe_video, is_video, read_video
+from nightseg.data.footage import read_footage
+from nightseg.data.pictures import brightness
 from nightseg.errors import NightsegError
-from nightseg.files import atomic, walk
-from nightseg.inference.scoring import spread
-from nightseg.progress import threaded, track
+from nightseg.files import atomic
+from nightseg.progress import track
 
 log = logging.getLogger(__name__)
 
 Pair = tuple[np.ndarray, np.ndarray]
 _MEMORY_BYTES = 128 * 2**20
 _SPARE_DISK_BYTES = 2 * 2**30
-MOST_TARGET_FRAMES = 2000
 _FEWEST_TARGET_FRAMES, _FEW_TARGET_FRAMES = 3, 30
 _DAYLIGHT = 0.33
 
@@ -73,7 +70,7 @@ def store_footage(target: Path, store: FrameStore) -> int:
     """Keep frames spread evenly over a folder or video of unlabelled night, and return how many."""
     levels = [
         brightness(store.put(index, pixels)[0])
-        for index, pixels in enumerate(track(_footage(target), f"Reading {target}", None))
+        for index, pixels in enumerate(track(read_footage(target), f"Reading {target}", None))
     ]
     if len(levels) < _FEWEST_TARGET_FRAMES:
         raise NightsegError(
@@ -87,17 +84,3 @@ def store_footage(target: Path, store: FrameStore) -> int:
             "The target looks like daytime (brightness %.2f), so it teaches nothing about night.", np.median(levels)
         )
     return len(levels)
-
-
-def _footage(target: Path) -> Iterator[np.ndarray]:
-    if not target.exists():
-        raise NightsegError(f"The target {target} does not exist. Give a folder or video of night footage.")
-    # A labelled folder's masks are not footage.
-    top = target / "images" if (target / "images").is_dir() and (target / "masks").is_dir() else target
-    files = list(walk(top)) if top.is_dir() else [top]
-    pictures, videos = list(filter(is_picture, files)), list(filter(is_video, files))
-    total = len(pictures) + sum(describe_video(video)[0] for video in videos)
-    every = max(-(-total // MOST_TARGET_FRAMES), 1)
-    yield from threaded(read_picture, [pictures[index] for index in spread(len(pictures), -(-len(pictures) // every))])
-    for video in videos:
-        yield from islice((pixels for pixels, _ in read_video(video, every)), MOST_TARGET_FRAMES)

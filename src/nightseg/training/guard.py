@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nightseg.data.dataset import Dataset
-from nightseg.inference.scoring import score, spread
+from nightseg.data.dataset import Dataset, evenly_spaced
+from nightseg.inference.scoring import score
 from nightseg.inference.segmenter import Segmenter
 from nightseg.training.batches import Sampler
 
@@ -27,8 +27,10 @@ class Conduct:
 
     @classmethod
     def of(cls, model: Segmenter, day: Dataset, footage: Sampler) -> "Conduct":
-        masks = [model.segment(footage.store[index][0]).mask.ravel() for index in spread(len(footage.pixels), _FRAMES)]
-        return cls(score(model, day, indices=spread(len(day), _FRAMES)).score.miou, np.concatenate(masks))
+        masks = [
+            model.segment(footage.store[index][0]).mask.ravel() for index in evenly_spaced(len(footage.pixels), _FRAMES)
+        ]
+        return cls(score(model, day, indices=evenly_spaced(len(day), _FRAMES)).score.miou, np.concatenate(masks))
 
 
 def harm(before: Conduct, after: Conduct, classes: list[str]) -> str | None:

@@ -9,12 +9,12 @@ from typing import Any
 from lightning.fabric import Fabric
 from msgspec.structs import asdict, replace
 
-from nightseg.data.dataset import Dataset
+from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.matching import match_classes
 from nightseg.errors import NightsegError
 from nightseg.inference import ranks
 from nightseg.inference.pytorch import TorchSegmenter
-from nightseg.inference.scoring import score, spread
+from nightseg.inference.scoring import score
 from nightseg.model.spec import Card
 from nightseg.model.store import write_model
 from nightseg.nn.fusion import Average
@@ -124,7 +124,9 @@ class Run:
         def validate() -> float:
             assert self.val is not None
             model = self._segmenter(objective.product, card)
-            return score(model, self.val, indices=spread(len(self.val), _CURVE_FRAMES * model.batch_size)).score.miou
+            return score(
+                model, self.val, indices=evenly_spaced(len(self.val), _CURVE_FRAMES * model.batch_size)
+            ).score.miou
 
         hooks = Hooks(lambda state: ranks.on_first(lambda: save(state)), validate if self.val else None, folder.record)
         loop = Loop(self.fabric, objective, len(self.dataset), hooks)
@@ -155,7 +157,7 @@ class Run:
             position.curve.append((position.step, position.seconds, scored.score.miou))
             log.info("mIoU on %s: %.1f", self.val.name, scored.score.miou)
         elif self.report:
-            scored = score(model, self.dataset, indices=spread(len(self.dataset), _CURVE_FRAMES))
+            scored = score(model, self.dataset, indices=evenly_spaced(len(self.dataset), _CURVE_FRAMES))
         metrics = {
             "steps": position.step,
             "seconds": position.seconds,
