@@ -30,6 +30,7 @@ def segment(
     inputs: o.Inputs,
     model: Annotated[str, Option(metavar="M", help=o.MODEL_HELP)] = "default",
     out: o.Out = Path("out"),
+    classes: o.Classes = None,
     overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
     confidence: Annotated[bool, Option("--confidence", help="Also write 16-bit confidence maps.")] = False,
     masks: Annotated[bool, Option("--masks", help="Also write a mask for each frame of a video.")] = False,
@@ -39,7 +40,14 @@ def segment(
 ) -> None:
     """Write masks and overlays for pictures, folders and videos."""
     count = nightseg.segment(
-        inputs, model, out, overlays=overlays, confidence=confidence, video_masks=masks, format=format, device=device
+        inputs,
+        model if classes is None else nightseg.load(model, classes=classes, device=device),
+        out,
+        overlays=overlays,
+        confidence=confidence,
+        video_masks=masks,
+        format=format,
+        device=device,
     )
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
 
@@ -53,6 +61,7 @@ def evaluate(
     data: Annotated[list[str], Argument(metavar="DATA...", help="Labelled data sets, such as a day and a night one.")],
     models: o.Models = None,
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Score this folder of masks.")] = None,
+    classes: o.Classes = None,
     class_map: o.ClassMap = None,
     json: o.Json = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")] = None,
@@ -64,7 +73,14 @@ def evaluate(
 
     print_scores(
         nightseg.evaluate(
-            data, models or [], predictions=predictions, class_map=class_map, json=json, report=report, device=device
+            data,
+            models or [],
+            predictions=predictions,
+            classes=classes,
+            class_map=class_map,
+            json=json,
+            report=report,
+            device=device,
         )
     )
 

@@ -12,7 +12,7 @@ def _use_encoders(folder: Path | None) -> None:
         os.environ["NIGHTSEG_ENCODERS"] = str(folder)
 
 
-MODEL_HELP = "A bundled name (default, accurate), a run folder, a model file or an ONNX file."
+MODEL_HELP = "A bundled name (fast, default, accurate), a run folder, a model file or an ONNX file."
 
 Data = Annotated[str, Argument(metavar="DATA", help="A labelled data set. FOLDER:SPLIT names one split.")]
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Files or folders.")]
@@ -34,5 +34,9 @@ Encoders = Annotated[
 ]
 ClassMap = Annotated[
     Path | None, Option("--map", metavar="FILE", help="YAML lines 'name: other name', to match classes.")
+]
+Classes = Annotated[
+    str | None,
+    Option(metavar="NAME|FILE", help="Merge the classes into cityscapes, camvid, categories, or those of a file."),
 ]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the figures here.")]

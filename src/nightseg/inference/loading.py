@@ -1,5 +1,6 @@
 """Opening a model of any kind."""
 
+from nightseg.data.class_groups import ClassesLike, read_class_groups
 from nightseg.files import PathLike
 from nightseg.inference.segmenter import Segmenter
 from nightseg.model.locate import locate
@@ -7,13 +8,24 @@ from nightseg.model.locate import locate
 ModelLike = PathLike | Segmenter
 
 
-def load(model: ModelLike = "default", *, device: str | None = None, float32: bool = False) -> Segmenter:
-    """Open a bundled model ("default", "accurate"), a run folder, a model file or an exported ONNX file.
+def load(
+    model: ModelLike = "default",
+    *,
+    classes: ClassesLike | None = None,
+    device: str | None = None,
+    float32: bool = False,
+) -> Segmenter:
+    """Open a bundled model ("fast", "default", "accurate"), a run folder, a model file or an exported ONNX file.
 
+    `classes` merges its classes, as `Segmenter.with_classes` does.
     It runs on a GPU if there is one, and in bfloat16 where the hardware has it, unless `float32` is set.
     """
-    if isinstance(model, Segmenter):
-        return model
+    groups = None if classes is None else read_class_groups(classes)
+    segmenter = model if isinstance(model, Segmenter) else _open(model, device, float32)
+    return segmenter if groups is None else segmenter.with_classes(groups)
+
+
+def _open(model: PathLike, device: str | None, float32: bool) -> Segmenter:
     path = locate(model)
     if path.suffix.lower() == ".onnx":
         from nightseg.inference.onnx_runtime import OnnxSegmenter

@@ -1,4 +1,4 @@
-"""Scores, all from one integer confusion matrix for the data set."""
+"""Scores, all from integer counts over the whole data set."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ class Score:
 
     `confusion[truth, predicted]` has one more row and column than `classes`, for whatever only one side knows.
     `frames` holds each frame's hits, labelled pixels and predicted pixels for each class, F×3×C.
+    `boundaries` holds the same three counts within the boundary bands, 3×C for the whole set; a classifier has none.
     """
 
     model: str
@@ -21,13 +22,28 @@ class Score:
     confusion: np.ndarray
     frames: np.ndarray
     unscored: tuple[str, ...] = ()
+    boundaries: np.ndarray | None = None
 
     @property
     def iou(self) -> dict[str, float | None]:
         """None for a class with no labelled pixel, or one that the model does not know."""
-        values = _iou(self.frames.sum(0)).tolist()
-        scored = {name: None if np.isnan(value) else value for name, value in zip(self.classes, values, strict=True)}
-        return scored | dict.fromkeys(self.unscored)
+        return self._by_class(_iou(self.frames.sum(0)))
+
+    @property
+    def boundary_iou(self) -> dict[str, float | None]:
+        """IoU within 2% of the picture's diagonal of each region's outline. None for a class with no true outline."""
+        if self.boundaries is None:
+            return dict.fromkeys(self.iou)
+        return self._by_class(_iou(self.boundaries))
+
+    @property
+    def boundary_miou(self) -> float | None:
+        """The mean over the classes that have a true outline. None for a classifier."""
+        return None if self.boundaries is None else float(_mean_iou(self.boundaries))
+
+    def _by_class(self, values: np.ndarray) -> dict[str, float | None]:
+        scored = zip(self.classes, values.tolist(), strict=True)
+        return {name: None if np.isnan(value) else value for name, value in scored} | dict.fromkeys(self.unscored)
 
     @property
     def miou(self) -> float:
@@ -75,6 +91,8 @@ class Score:
             "cityscapes_divisor",
             "accuracy",
             "iou",
+            "boundary_miou",
+            "boundary_iou",
         )
         extras = {"frames": len(self.frames), "interval": self.interval(), "confusion": self.confusion.tolist()}
         return {name: getattr(self, name) for name in names} | extras

@@ -14,6 +14,7 @@ import numpy as np
 
 from nightseg.data.pictures import to_bytes
 from nightseg.errors import NightsegError
+from nightseg.inference.logits import merge_logits
 from nightseg.inference.segmenter import Result, Segmenter
 from nightseg.model.spec import METADATA_KEY, decode_card
 from nightseg.progress import cores
@@ -64,12 +65,12 @@ class OnnxSegmenter(Segmenter):
         return getattr(self._thread, "session", self._session).run(None, {"pictures": pictures})
 
     @contextmanager
-    def _lanes(self) -> Iterator[Callable[[], None] | None]:
-        def enter_lane() -> None:
+    def _two_workers(self) -> Iterator[Callable[[], None] | None]:
+        def set_up_worker() -> None:
             with self._opening:  # a caller works beside the session's own threads, so two callers need one fewer
                 self._thread.session = self._session_with(cores() - 1)
 
-        yield enter_lane if self._on_cpu and cores() > 1 else None
+        yield set_up_worker if self._on_cpu and cores() > 1 else None
 
     def predict(self, pictures: Sequence[np.ndarray]) -> list[Result]:
         if pictures[0].dtype == np.uint16 and not self._warned:
@@ -77,7 +78,9 @@ class OnnxSegmenter(Segmenter):
                 "An ONNX file takes 8-bit pictures, so 16-bit ones lose depth. The model it came from keeps it."
             )
             self._warned = True
-        masks, confidences, _ = self.run(np.stack([to_bytes(picture) for picture in pictures]))
+        masks, confidences, logits = self.run(np.stack([to_bytes(picture) for picture in pictures]))
+        if self._members is not None:
+            return list(map(self.from_logits, pictures, [merge_logits(one, self._members) for one in logits]))
         kind = np.uint8 if len(self.classes) < 256 else np.int32
         return [
             Result(picture, self.card.class_list, partial(np.asarray, mask, kind), confidence)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from nightseg.data.pictures import white_level
 from nightseg.inference.devices import prefers_bfloat16
+from nightseg.inference.logits import merge_logits
 from nightseg.inference.segmenter import Result, Segmenter
 from nightseg.model.spec import Card
 from nightseg.nn.encoders import resize
@@ -44,7 +45,7 @@ class TorchSegmenter(Segmenter):
         ]
 
     @contextmanager
-    def _lanes(self) -> Iterator[Callable[[], None] | None]:
+    def _two_workers(self) -> Iterator[Callable[[], None] | None]:
         threads = torch.get_num_threads()
 
         def take_half() -> None:
@@ -54,11 +55,16 @@ class TorchSegmenter(Segmenter):
         try:
             yield None if threads % 2 else take_half
         finally:
-            torch.set_num_threads(threads)  # a lane's setting is also what new threads start with
+            torch.set_num_threads(threads)  # a worker's setting is also what new threads start with
 
     def logits(self, rgb: Tensor) -> Tensor:
+        """N×C×h×w coarse logits, with one plane for each of `classes`."""
         with self.autocast():
-            return coarse_logits(self.network, rgb)
+            logits = coarse_logits(self.network, rgb)
+        if self._members is None:
+            return logits
+        merged = [merge_logits(one, self._members) for one in logits.detach().contiguous().cpu().numpy()]
+        return torch.from_numpy(np.stack(merged)).to(logits.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)

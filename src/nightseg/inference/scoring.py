@@ -3,20 +3,25 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
+from nightseg.data.class_groups import ClassGroups, match_grouped
 from nightseg.data.dataset import Dataset
 from nightseg.data.masks import count_pairs
-from nightseg.data.matching import ClassMap, Match, match_classes
+from nightseg.data.matching import ClassMap, Match
 from nightseg.errors import NightsegError
 from nightseg.inference import ranks
+from nightseg.inference.boundaries import count_boundaries
 from nightseg.inference.metrics import Score
 from nightseg.inference.predictions import Predictions
-from nightseg.inference.segmenter import Segmenter
+from nightseg.inference.segmenter import Result, Segmenter
 from nightseg.progress import threaded, track
 
 # Changes a picture before the model sees it, given the frame's index, the picture and its labels.
 Alteration = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+# One frame's results of `_count` and `count_boundaries`.
+_Counts = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,50 +42,86 @@ def score(
     renames: ClassMap | None = None,
     indices: Sequence[int] | None = None,
     alter: Alteration | None = None,
+    groups: ClassGroups | None = None,
 ) -> Scored:
+    """`groups` merges the labels, and predicted masks. A model whose classes were merged brings its own."""
     dataset.raise_faults()
-    match = match_classes(source.classes, dataset.classes.names, renames)
-    if isinstance(source, Segmenter) and dataset.classifies != source.card.spec.head.startswith("classifier"):
-        raise NightsegError(f"Only one of {source.name} and {dataset.name} has one class for each whole picture.")
+    match = match_for(source, dataset, renames, groups)
     indices = range(len(dataset)) if indices is None else indices
     rank, processes = ranks.position()
+    own, classes = indices[rank::processes], len(match.names)
+    truth_table, predicted_table = _table(match.truth, -1), _table(match.predicted, classes)
+    if isinstance(source, Predictions):
+        predicted_table = predicted_table[source.table(_stored_values(source, own))]
 
-    def count_own() -> list[np.ndarray]:
-        own = indices[rank::processes]
+    def count(truth: np.ndarray, predicted: np.ndarray) -> _Counts:
+        if dataset.classifies:
+            return _count(truth, predicted), np.zeros((3, classes), np.int64)
+        ignored = _looked_up(truth_table < 0, truth).view(bool)
+        scored = _looked_up(truth_table, truth), _looked_up(predicted_table, predicted)
+        return _count(truth, predicted), count_boundaries(*scored, ignored, classes)
+
+    def count_own() -> list[_Counts]:
         counts = (
-            _of_files(source, dataset, own)
+            threaded(lambda index: count(*_read_masks(source, dataset, index)), own)
             if isinstance(source, Predictions)
-            else _of_model(source, dataset, own, alter)
+            else threaded(lambda done: count(done[0], done[1].mask), _segment(source, dataset, own, alter))
         )
         return list(track(counts, f"Scoring on {dataset.name}", len(own)))
 
     shares = ranks.gather(count_own)
     counted = [shares[position % processes][position // processes] for position in range(len(indices))]
-    truth_table, predicted_table = _tables(match, source, counted)
 
-    size = len(match.names) + 1
-    confusion, frames = np.zeros((size, size), np.int64), np.zeros((len(counted), 3, size), np.int64)
-    for frame, (truth, predicted, pixels) in zip(frames, counted, strict=True):
+    confusion, boundaries = np.zeros((classes + 1, classes + 1), np.int64), np.zeros((3, classes), np.int64)
+    frames = np.zeros((len(counted), 3, classes + 1), np.int64)
+    for frame, ((truth, predicted, pixels), in_bands) in zip(frames, counted, strict=True):
         labelled = truth_table[truth] >= 0
         truth, predicted, pixels = truth_table[truth[labelled]], predicted_table[predicted[labelled]], pixels[labelled]
         np.add.at(confusion, (truth, predicted), pixels)
         np.add.at(frame[0], truth, pixels * (truth == predicted))
         np.add.at(frame[1], truth, pixels)
         np.add.at(frame[2], predicted, pixels)
-    result = Score(source.name, dataset.name, dataset.layout, match.names, confusion, frames[..., :-1], match.unscored)
+        boundaries += in_bands
+    result = Score(
+        source.name,
+        dataset.name,
+        dataset.layout,
+        match.names,
+        confusion,
+        frames[..., :-1],
+        match.unscored,
+        None if dataset.classifies else boundaries,
+    )
     return Scored(result, source, dataset, indices, truth_table, predicted_table)
 
 
-def _tables(match: Match, source: Segmenter | Predictions, counted: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """From stored values to scored classes. Ignored truth is −1, and "no class" is the extra column."""
-    truth, predicted = (
-        np.full(max(len(match.truth), 256), -1),
-        np.full(max(len(match.predicted), 256), len(match.names)),
-    )
-    truth[: len(match.truth)], predicted[: len(match.predicted)] = match.truth, match.predicted
-    if isinstance(source, Predictions):
-        predicted = predicted[source.table({value for frame in counted for value in frame[1].tolist()})]
-    return truth, predicted
+def match_for(
+    source: Segmenter | Predictions, dataset: Dataset, renames: ClassMap | None, groups: ClassGroups | None
+) -> Match:
+    """The classes in which `source` is scored on `dataset`."""
+    if isinstance(source, Segmenter):
+        if dataset.classifies != source.card.spec.head.startswith("classifier"):
+            raise NightsegError(f"Only one of {source.name} and {dataset.name} has one class for each whole picture.")
+        groups = source.class_groups
+    return match_grouped(source.classes, dataset.classes.names, renames, groups)
+
+
+def _table(scored_classes: np.ndarray, fill: int) -> np.ndarray:
+    """From every stored value to its scored class. Ignored truth is −1, and "no class" is the extra column."""
+    return np.pad(scored_classes, (0, max(256 - len(scored_classes), 0)), constant_values=fill)
+
+
+def _looked_up(table: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return cv2.LUT(mask.astype(np.uint8, copy=False), table[:256].astype(np.uint8))
+
+
+def _stored_values(predictions: Predictions, indices: Sequence[int]) -> set[int]:
+    """What a value means can depend on the whole folder, and outlines depend on what the values mean."""
+
+    def values(index: int) -> list[int]:
+        return np.flatnonzero(count_pairs(predictions.read(index), None).any(1)).tolist()
+
+    return set().union(*ranks.gather(lambda: set().union(*threaded(values, indices))))
 
 
 def _count(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -91,9 +132,11 @@ def _count(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.stack([*np.nonzero(pairs), pairs[pairs > 0]])
 
 
-def _of_model(
+def _segment(
     model: Segmenter, dataset: Dataset, indices: Sequence[int], alter: Alteration | None
-) -> Iterator[np.ndarray]:
+) -> Iterator[tuple[np.ndarray, Result]]:
+    """Each frame's labels, with the model's result."""
+
     def read(index: int) -> tuple[np.ndarray, np.ndarray]:
         pixels = model.read(dataset.frames[index].picture)
         return dataset.label(index, (pixels.shape[0], pixels.shape[1]))[0], pixels
@@ -101,17 +144,14 @@ def _of_model(
     frames = threaded(read, indices)
     if alter:
         frames = ((truth, alter(index, pixels, truth)) for index, (truth, pixels) in zip(indices, frames, strict=True))
-    return threaded(lambda done: _count(done[0], done[1].mask), model.stream(frames))
+    return model.stream(frames)
 
 
-def _of_files(predictions: Predictions, dataset: Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:
-    def count(index: int) -> np.ndarray:
-        truth, predicted = dataset.label(index)[0], predictions.read(index)
-        if truth.shape != predicted.shape:
-            raise NightsegError(
-                f"{predictions.files[index]} is {predicted.shape[1]}×{predicted.shape[0]}, but its label is "
-                f"{truth.shape[1]}×{truth.shape[0]}. Predict at the picture's size."
-            )
-        return _count(truth, predicted)
-
-    return threaded(count, indices)
+def _read_masks(predictions: Predictions, dataset: Dataset, index: int) -> tuple[np.ndarray, np.ndarray]:
+    truth, predicted = dataset.label(index)[0], predictions.read(index)
+    if truth.shape != predicted.shape:
+        raise NightsegError(
+            f"{predictions.files[index]} is {predicted.shape[1]}×{predicted.shape[0]}, but its label is "
+            f"{truth.shape[1]}×{truth.shape[0]}. Predict at the picture's size."
+        )
+    return truth, predicted

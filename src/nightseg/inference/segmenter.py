@@ -1,25 +1,30 @@
 """What every loaded model offers, whichever runtime is behind it."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, groupby, islice
 from os import PathLike
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
+from nightseg.data.class_groups import ClassesLike, ClassGroups, read_class_groups
 from nightseg.data.classes import Classes
 from nightseg.data.pictures import Picture, is_grey, read_picture, to_bytes
 from nightseg.errors import NightsegError
+from nightseg.inference.logits import enlarged_argmax
 from nightseg.model.spec import Card
 from nightseg.progress import threaded
 
 T = TypeVar("T")
-_FEWEST_FOR_LANES = 4
+_FEWEST_FOR_TWO_WORKERS = 4
+likeliest = enlarged_argmax  # until tests/test_segment.py stops importing it
 
 
 @dataclass(repr=False, eq=False)
@@ -38,7 +43,7 @@ class Result:
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        """H×W float32: the probability of the likeliest class."""
+        """H×W float32: the probability of the top class."""
         return cv2.resize(self._coarse_confidence, self.picture.shape[1::-1]).clip(0, 1)
 
     def overlay(self, opacity: float = 0.45) -> Image.Image:
@@ -57,14 +62,33 @@ class Segmenter:
 
     def __init__(self, card: Card, name: str) -> None:
         self.card, self.name = card, name
+        self.class_groups: ClassGroups | None = None
+        # For each of `classes`, the network's outputs that it sums. None unless classes were merged.
+        self._members: list[list[int]] | None = None
 
     def __fspath__(self) -> str:
         """Where it came from, so that `adapt`, `distil` and `export` take a loaded model too."""
+        if self._members is not None:
+            raise NightsegError(f"The file of {self.name} does not hold the merged classes. Give the model as loaded.")
         return self.name
 
     @property
     def classes(self) -> list[str]:
         return list(self.card.classes)
+
+    def with_classes(self, classes: ClassesLike) -> Self:
+        """This model with its classes merged by summing their probabilities. The two share their weights.
+
+        `classes` is "cityscapes", "camvid", "categories", a file, a list of names, or a mapping from each new class to
+        the classes that it holds.
+        """
+        merged = copy.copy(self)
+        merged.class_groups = read_class_groups(classes)
+        class_list, members = merged.class_groups.assign(self.card.class_list, self.name)
+        outputs = self._members or [[index] for index in range(len(self.classes))]
+        merged._members = [[output for index in group for output in outputs[index]] for group in members]
+        merged.card = replace(self.card, classes=class_list.names, colours=class_list.colours)
+        return merged
 
     def segment(self, picture: Picture) -> Result:
         """Segment a path, a PIL image, an array or a tensor."""
@@ -87,21 +111,21 @@ class Segmenter:
         A CPU takes two frames at once, since threads that share one frame all stall whenever a reader or writer runs.
         """
         items = iter(items)
-        first = list(islice(items, _FEWEST_FOR_LANES))
-        with self._lanes() as enter_lane:
-            if enter_lane is None or self.batch_size > 1 or len(first) < _FEWEST_FOR_LANES:
+        first = list(islice(items, _FEWEST_FOR_TWO_WORKERS))
+        with self._two_workers() as set_up_worker:
+            if set_up_worker is None or self.batch_size > 1 or len(first) < _FEWEST_FOR_TWO_WORKERS:
                 yield from self._in_batches(chain(first, items))
                 return
 
-            def in_lane(item: tuple[T, np.ndarray]) -> tuple[T, Result]:
-                enter_lane()
+            def in_worker(item: tuple[T, np.ndarray]) -> tuple[T, Result]:
+                set_up_worker()
                 return item[0], self.predict([item[1]])[0]
 
-            yield from threaded(in_lane, chain(first, items), threads=2)
+            yield from threaded(in_worker, chain(first, items), threads=2)
 
     @contextmanager
-    def _lanes(self) -> Iterator[Callable[[], None] | None]:
-        """Yield what a thread calls before it takes one of two frames, or None if two would not pay."""
+    def _two_workers(self) -> Iterator[Callable[[], None] | None]:
+        """Yield a set-up function for each of two worker threads, or None if one thread is faster."""
         yield None
 
     def _in_batches(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
@@ -115,22 +139,6 @@ class Segmenter:
         raise NotImplementedError
 
     def from_logits(self, picture: np.ndarray, logits: np.ndarray) -> Result:
+        """`logits` is C×h×w, with one plane for each of `classes`."""
         confidence = 1 / np.exp(logits - logits.max(0)).sum(0)
-        return Result(picture, self.card.class_list, lambda: likeliest(logits, picture.shape[:2]), confidence)
-
-
-def likeliest(logits: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """The top class of C×h×w logits once enlarged to `size`. One class at a time, so memory does not grow with C."""
-    if logits[0].size == 1:
-        return np.full(size, logits.argmax(), np.uint8 if len(logits) < 256 else np.int32)
-    # A class that is far behind at every coarse pixel does not win between them.
-    first, *others = np.flatnonzero(~((logits.max(0) - logits).min((1, 2)) > 3)).tolist()
-    mask, best = np.full(size, first, np.uint8), cv2.resize(logits[first], size[::-1])
-    score, ahead = np.empty_like(best), np.empty_like(mask)
-    for index in others:
-        cv2.resize(logits[index], size[::-1], score)
-        np.greater(score, best, out=ahead.view(bool))
-        np.maximum(score, best, out=best)
-        ahead *= index
-        np.maximum(mask, ahead, out=mask)  # indices rise, so the latest winner is the largest
-    return mask
+        return Result(picture, self.card.class_list, lambda: enlarged_argmax(logits, picture.shape[:2]), confidence)

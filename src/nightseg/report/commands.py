@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from nightseg.data.class_groups import ClassesLike, read_class_groups
 from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.layouts import open_dataset
-from nightseg.data.matching import ClassMap, check_class_map, match_classes, read_class_map
+from nightseg.data.matching import ClassMap, check_class_map, read_class_map
 from nightseg.errors import NightsegError
 from nightseg.files import PathLike, write_text
 from nightseg.inference import ranks
 from nightseg.inference.loading import ModelLike, load
 from nightseg.inference.metrics import Score
 from nightseg.inference.predictions import Predictions
-from nightseg.inference.scoring import score
+from nightseg.inference.scoring import match_for, score
 from nightseg.report import plots
 from nightseg.report.evaluation import short_names, write_report
 from nightseg.report.page import Section, Table, picture, write_page
@@ -28,21 +29,28 @@ def evaluate(
     models: ModelLike | Sequence[ModelLike] = (),
     *,
     predictions: PathLike | None = None,
+    classes: ClassesLike | None = None,
     class_map: PathLike | ClassMap | None = None,
     json: PathLike | None = None,
     report: PathLike | None = None,
     device: str | None = None,
 ) -> list[Score]:
-    """Score each model, and any folder of predicted masks, on each data set. With neither, score `default`."""
+    """Score each model, and any folder of predicted masks, on each data set. With neither, score `default`.
+
+    `classes` merges the classes of both sides first; see `Segmenter.with_classes`.
+    """
+    groups = None if classes is None else read_class_groups(classes)
     _check_outputs(json, report)
     datasets, renames = [_opened(one) for one in _listed(data)], read_class_map(class_map)
     ranks.join_launched_job()
     loaded = [load(model, device=device) for model in _listed(models) or ([] if predictions else ["default"])]
-    pairs: list[tuple[Any, Dataset]] = [(model, dataset) for model in loaded for dataset in datasets]
+    merged = [load(model, classes=groups) for model in loaded]
+    pairs: list[tuple[Any, Dataset]] = [(model, dataset) for model in merged for dataset in datasets]
     pairs += [(Predictions(Path(predictions), dataset), dataset) for dataset in datasets if predictions]
-    check_class_map(renames, [name for source, dataset in pairs for name in (*source.classes, *dataset.classes.names)])
+    names = [name for source, dataset in pairs for name in (*source.classes, *dataset.classes.names)]
+    check_class_map(renames, [*names, *(name for model in loaded for name in model.classes)])
     for source, dataset in pairs:
-        match = match_classes(source.classes, dataset.classes.names, renames)
+        match = match_for(source, dataset, renames, groups)
         if match.unscored:
             log.warning(
                 "%s shares only %s with %s, so the other classes are not scored. --map can match more.",
@@ -50,7 +58,7 @@ def evaluate(
                 ", ".join(match.names),
                 dataset.name,
             )
-    results = [score(source, dataset, renames) for source, dataset in pairs]
+    results = [score(source, dataset, renames, groups=groups) for source, dataset in pairs]
     if json:
         ranks.on_first(lambda: _write_json(json, [result.score.summary() for result in results]))
     if report:

@@ -39,18 +39,22 @@ def labels(scores: Sequence[Score]) -> list[str]:
 
 
 def class_table(scores: Sequence[Score]) -> Table:
-    """Classes down, scores across, then the two means with their divisors."""
-    ious = [score.iou for score in scores]
-    rows: list[list[Cell]] = [
-        [name, *(iou.get(name) for iou in ious)] for name in dict.fromkeys(name for iou in ious for name in iou)
-    ]
-    rows.append(["mIoU", *(f"{score.miou:.1f} (÷{score.divisor})" for score in scores)])
+    """Classes down; each score's IoU across, then each one's boundary IoU. The means come with their divisors."""
+    outlined = {
+        label: score for label, score in zip(labels(scores), scores, strict=True) if score.boundaries is not None
+    }
+    columns = [score.iou for score in scores] + [score.boundary_iou for score in outlined.values()]
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows: list[list[Cell]] = [[name, *(column.get(name) for column in columns)] for name in names]
+    means = [f"{score.miou:.1f} (÷{score.divisor})" for score in scores]
+    rows.append(["mIoU", *means, *(score.boundary_miou for score in outlined.values())])
+    blanks = [""] * len(outlined)
     if any(score.divisor != score.cityscapes_divisor for score in scores):
-        rows.append(
-            ["Cityscapes rule", *(f"{score.cityscapes_miou:.1f} (÷{score.cityscapes_divisor})" for score in scores)]
-        )
-    rows.append(["accuracy", *(score.accuracy for score in scores)])
-    return Table(["class", *labels(scores)], rows)
+        means = [f"{score.cityscapes_miou:.1f} (÷{score.cityscapes_divisor})" for score in scores]
+        rows.append(["Cityscapes rule", *means, *blanks])
+    rows.append(["accuracy", *(score.accuracy for score in scores), *blanks])
+    headings = [f"boundary IoU, {label}" if len(scores) > 1 else "boundary IoU" for label in outlined]
+    return Table(["class", *labels(scores), *headings], rows)
 
 
 def write_report(path: Path, results: Sequence[Scored], note: str = "") -> None:
@@ -61,7 +65,8 @@ def write_report(path: Path, results: Sequence[Scored], note: str = "") -> None:
         _overview(scores),
         Section(
             "Classes",
-            "IoU in percent. n/a: no labelled pixel, or a class that the model does not know.",
+            "IoU in percent. Boundary IoU counts only the pixels within 2% of the picture's diagonal of an outline. "
+            "n/a: no labelled pixel, or a class that the model does not know.",
             [class_table(scores)],
             [plots.bars(classes, by_class, "IoU (%)")] if len(classes) <= 40 else [],
         ),
@@ -82,9 +87,18 @@ def _overview(scores: Sequence[Score]) -> Section:
         [[short, *(cells.get((model, one)) for one in data)] for model, short in models.items()],
     )
     details = Table(
-        ["score", "labels", "frames", "mIoU", "divisor", "Cityscapes rule", "divisor"],
+        ["score", "labels", "frames", "mIoU", "divisor", "boundary mIoU", "Cityscapes rule", "divisor"],
         [
-            [name, one.layout, len(one.frames), one.miou, one.divisor, one.cityscapes_miou, one.cityscapes_divisor]
+            [
+                name,
+                one.layout,
+                len(one.frames),
+                one.miou,
+                one.divisor,
+                one.boundary_miou,
+                one.cityscapes_miou,
+                one.cityscapes_divisor,
+            ]
             for name, one in zip(labels(scores), scores, strict=True)
         ],
     )
