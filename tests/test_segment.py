@@ -14,7 +14,7 @@ from PIL import Image
 import nightseg
 from nightseg import NightsegError
 from nightseg.data.video import read_video
-from nightseg.inference.segmenter import likeliest
+from nightseg.inference.logits import enlarged_argmax
 
 
 def files(folder):
@@ -50,7 +50,7 @@ def test_a_stream_keeps_its_order_and_results_and_leaves_the_thread_count(model,
 def test_labels_are_the_argmax_of_the_enlarged_logits(seed, height, width):
     logits = torch.randn(1, 7, 5, 6, generator=torch.Generator().manual_seed(seed))
     expected = torch.nn.functional.interpolate(logits, (height, width), mode="bilinear")[0].argmax(0).numpy()
-    assert (likeliest(logits[0].numpy(), (height, width)) != expected).sum() <= 1
+    assert (enlarged_argmax(logits[0].numpy(), (height, width)) != expected).sum() <= 1
 
 
 def test_a_messy_folder_gets_one_result_for_each_picture(run, tmp_path, cli):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nightseg.data.class_groups import ClassesLike
 from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE, meaning
 from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
@@ -26,6 +27,7 @@ def segment(
     model: ModelLike = "default",
     out: PathLike = "out",
     *,
+    classes: ClassesLike | None = None,
     overlays: bool = True,
     confidence: bool = False,
     video_masks: bool = False,
@@ -39,7 +41,7 @@ def segment(
     """
     out, make_writers = Path(out), choose("format", format, _FORMATS)
     jobs = find_jobs(inputs, out, videos=True)
-    segmenter = load(model, device=device)
+    segmenter = load(model, classes=classes, device=device)
     labels = make_writers(segmenter.classes)
     extras: dict[str, Writer] = {"confidence": _write_confidence} if confidence else {}
     writers = labels | extras | ({"overlays": _write_overlay} if overlays else {})
