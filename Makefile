@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 IMAGES ?= sample/night/images
 BIN := $(VENV)/bin
+LOWEST_VENV ?= build/lowest
+# One thread for each test process: PyTorch's threads slow down tenfold when processes share cores.
+PYTEST = OMP_NUM_THREADS=1 $(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
 
-.PHONY: demo test
+.PHONY: demo test test-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/nightseg segment "$(IMAGES)" --out out
@@ -14,7 +17,19 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(call PYTEST,$(VENV))
+
+# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(LOWEST_VENV)/.installed-lowest
+	$(call PYTEST,$(LOWEST_VENV))
+
+$(LOWEST_VENV)/.installed-lowest: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/python -m pip install uv pytest pytest-xdist hypothesis hatchling
+	$(LOWEST_VENV)/bin/uv pip install --python $(LOWEST_VENV)/bin/python --upgrade --resolution lowest-direct \
+		--requirements pyproject.toml --extra export --extra studies
+	$(LOWEST_VENV)/bin/python -m pip install --no-deps -e .
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
