@@ -6,7 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import noise, opened, save, write
+from helpers import make_dataset, noise, opened, save, write
+from msgspec.structs import replace
 
 import nightseg
 from nightseg import NightsegError
@@ -122,6 +123,16 @@ def test_stress_falls_as_the_light_gets_worse(model, day, tmp_path):
     clean = nightseg.evaluate(day, model)[0].miou
     assert all(record["miou"][-1] < record["miou"][0] == clean for record in records)
     assert (tmp_path / "stress.html").read_text().count("image/svg") == 4
+
+
+def test_stress_shrinks_a_large_frame_once(model, day, tmp_path, monkeypatch):
+    write(tmp_path / "classes.txt", (day / "classes.txt").read_text())
+    for part in ("images", "masks"):
+        save(tmp_path / part / "0.png", opened(day / part / "0.png").repeat(8, 0).repeat(8, 1))
+    small = make_dataset(tmp_path.with_name("stress-small"), count=1)
+    monkeypatch.setattr("nightseg.inference.stress._MOST_PIXELS", 128 * 96)
+    monkeypatch.setattr(model, "card", replace(model.card, size=(96, 128)))
+    assert nightseg.stress(tmp_path, model) == nightseg.stress(small, model)
 
 
 def test_spreadsheets_get_text_not_formulas(tmp_path):

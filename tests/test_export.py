@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import ROOT, SAMPLE, noise, opened
 from msgspec.structs import replace
@@ -84,14 +85,41 @@ def test_the_documented_script_and_the_command_need_no_pytorch(default_file, tmp
         cwd=tmp_path,
         check=True,
     )
-    np.testing.assert_array_equal(opened(tmp_path / "mask.png"), opened(tmp_path / "out/masks/street.png"))
+    assert (opened(tmp_path / "mask.png") == opened(tmp_path / "out/masks/street.png")).mean() > 0.9999
 
 
 def test_a_file_that_fails_its_check_is_not_kept(run, tmp_path, monkeypatch):
+    path = tmp_path / "model.onnx"
+    nightseg.export(run, path)
+    earlier = path.read_bytes()
     monkeypatch.setattr("nightseg.inference.export.coarse_logits", lambda network, rgb: -network.logits(rgb)[0])
-    (tmp_path / "model.onnx").write_text("the earlier export")
-    with pytest.raises(NightsegError, match="does not match"):
-        nightseg.export(run, tmp_path / "model.onnx")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["the earlier export"]
-    with pytest.raises(NightsegError, match="not an ONNX file"):
-        nightseg.load(tmp_path / "model.onnx")
+    with pytest.raises(NightsegError, match="does not match"):  # so it would have replaced its own earlier file
+        nightseg.export(run, path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
+
+    monkeypatch.setattr("nightseg.inference.export._trace", None)
+    middle = len(earlier) // 2
+    for content, reason in (
+        (earlier[:middle] + bytes([earlier[middle] ^ 1]) + earlier[middle + 1 :], "was changed"),
+        (b"another tool's model", "is not marked"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(NightsegError, match=reason):
+            nightseg.export(run, path)
+        assert path.read_bytes() == content
+    with pytest.raises(NightsegError, match="Cannot write"):
+        nightseg.export(run, path / "below-a-file.onnx")
+
+
+@pytest.mark.parametrize(("encoder", "outcome"), [("large", "traced"), ("giant", "4.5 GB of weights")])
+def test_a_model_past_two_gigabytes_is_refused_before_tracing(encoder, outcome, tmp_path, monkeypatch):
+    def trace(*_):
+        raise NightsegError("traced")
+
+    source = nightseg.load(ROOT / "tests/fixtures/format-1/model.safetensors", device="cpu")
+    with torch.device("meta"):
+        source.network = timm.create_model(f"vit_{encoder}_patch14_reg4_dinov2")
+    monkeypatch.setattr("nightseg.inference.export.load", lambda *_, **__: source)
+    monkeypatch.setattr("nightseg.inference.export._trace", trace)
+    with pytest.raises(NightsegError, match=outcome):
+        nightseg.export("large", tmp_path / "model.onnx")

@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
+import joblib
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -39,8 +41,16 @@ def track(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
             update(done)
 
 
+@cache
+def allowed_cores() -> int:
+    """The cores that this process's affinity and its container's CPU quota leave it."""
+    return joblib.cpu_count()
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many threads to compute with: `allowed_cores`, or fewer if OMP_NUM_THREADS says so."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list a count for each nesting
+    return min(int(asked), allowed_cores()) if asked.isdecimal() and int(asked) else allowed_cores()
 
 
 def threaded(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:

@@ -41,8 +41,9 @@ def segment(
     """Write masks and overlays for pictures, folders and videos."""
     count = nightseg.segment(
         inputs,
-        model if classes is None else nightseg.load(model, classes=classes, device=device),
+        model,
         out,
+        classes=classes,
         overlays=overlays,
         confidence=confidence,
         video_masks=masks,
@@ -69,10 +70,10 @@ def evaluate(
     encoders: o.Encoders = None,
 ) -> None:
     """Score models class by class, day beside night."""
-    from nightseg.cli.printing import print_scores
+    from nightseg.cli.printing import print_scores, printed_despite_failure
 
-    print_scores(
-        nightseg.evaluate(
+    with printed_despite_failure(print_scores):
+        scores = nightseg.evaluate(
             data,
             models or [],
             predictions=predictions,
@@ -82,7 +83,7 @@ def evaluate(
             report=report,
             device=device,
         )
-    )
+    print_scores(scores)
 
 
 @app.command()
@@ -97,11 +98,13 @@ def stress(
     encoders: o.Encoders = None,
 ) -> None:
     """Plot accuracy as the light gets worse, from day labels alone."""
-    from nightseg.cli.printing import print_stress
+    from nightseg.cli.printing import print_stress, printed_despite_failure
 
-    print_stress(
-        nightseg.stress(data, models or [], frames=frames, class_map=class_map, json=json, report=report, device=device)
-    )
+    with printed_despite_failure(print_stress):
+        records = nightseg.stress(
+            data, models or [], frames=frames, class_map=class_map, json=json, report=report, device=device
+        )
+    print_stress(records)
     print(f"The plots are in {report}")
 
 

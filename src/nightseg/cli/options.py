@@ -28,7 +28,9 @@ Steps = Annotated[int | None, Option(help="Train for this many steps.")]
 Seed = Annotated[int | None, Option(help="0 unless the recipe says otherwise.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the run in --out.")]
 Devices = Annotated[int, Option(min=1, help="Processes to train with, one for each GPU.")]
-Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:1. By default a GPU, if there is one.")]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. By default a GPU, if there is one.")
+]
 Encoders = Annotated[
     Path | None, Option(metavar="DIR", callback=_use_encoders, help="Take encoder weights from here, not from the hub.")
 ]

@@ -1,6 +1,7 @@
 """Results as text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,17 @@ from nightseg.inference import ranks
 from nightseg.inference.metrics import Score
 from nightseg.report.evaluation import class_table, short_names
 from nightseg.report.page import Table, show
+from nightseg.report.results import UnsavedResults
+
+
+@contextmanager
+def printed_despite_failure(print_results: Callable[[Sequence[Any]], None]) -> Iterator[None]:
+    """If the scoring ends but a file cannot be written, print the results before the error."""
+    try:
+        yield
+    except UnsavedResults as error:
+        print_results(error.results)
+        raise
 
 
 def print_table(table: Table) -> None:

@@ -18,14 +18,17 @@ from nightseg.data.pictures import read_picture
 from nightseg.errors import NightsegError, UsageError
 from nightseg.files import PathLike, atomic
 from nightseg.inference.loading import load
-from nightseg.inference.onnx_runtime import OnnxSegmenter, require_export_extra
+from nightseg.inference.onnx_runtime import MAX_ONNX_BYTES, open_session, require_export_extra
 from nightseg.inference.pytorch import TorchSegmenter, coarse_logits, to_tensor
 from nightseg.model.spec import METADATA_KEY, SHORTEST_SIDE, Card, encode_card, longest_side
 from nightseg.nn.network import Network
+from nightseg.progress import cores
+from nightseg.result_files import blank_seal, check_destination, seal_into
 
 _OPSET = 20
 # The most that the file's logits may differ from PyTorch's, as a share of their spread, in float and in int8.
 _TOLERANCE = {False: 0.01, True: 0.25}
+_ROOM_FOR_NODES = 20_000_000  # bytes
 
 
 def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
@@ -34,9 +37,11 @@ def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"{out} must end in .onnx.")
     require_export_extra("onnx", "onnxscript", "onnxruntime")
+    check_destination(out, "export")
     source = load(os.fspath(model), device="cpu", float32=True)
     if not isinstance(source, TorchSegmenter):
         raise NightsegError(f"{model} is already exported. Give the run folder or model file that it came from.")
+    _check_size(source.network, source.name)
     import onnx
 
     from nightseg.inference import onnx_tuning
@@ -45,10 +50,22 @@ def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
         graph = _trace(source.network, source.card)
         graph = onnx_tuning.quantise(graph) if int8 else graph
     graph = _wrap(graph, source.card)
-    onnx.helper.set_model_props(graph, {METADATA_KEY: encode_card(source.card)})
-    with atomic(out) as partial:
-        partial.write_bytes(graph.SerializeToString())
-        return _verify(source, OnnxSegmenter(partial, str(out), "cpu"), _TOLERANCE[int8])
+    onnx.helper.set_model_props(graph, {METADATA_KEY: encode_card(source.card), "seal": blank_seal("export")})
+    with atomic(Path(os.path.realpath(out))) as partial:
+        seal_into(partial, graph.SerializeToString(), "export")
+        del graph  # a large model's copy is worth freeing before the runtime makes its own
+        agreement = _verify(source, open_session(partial, str(out), None, cores()), _TOLERANCE[int8])
+        check_destination(out, "export")  # again, since tracing takes minutes
+    return agreement
+
+
+def _check_size(network: nn.Module, name: str) -> None:
+    size = sum(tensor.nbytes for tensor in (*network.parameters(), *network.buffers()))
+    if size > MAX_ONNX_BYTES - _ROOM_FOR_NODES:
+        raise NightsegError(
+            f"{name} has {size / 1e9:.1f} GB of weights, and one ONNX file holds at most 2 GB, even before --int8. "
+            "Distil it into a smaller network with `nightseg distil`, and export that."
+        )
 
 
 class _Logits(nn.Module):
@@ -145,14 +162,14 @@ def _wrap(model: Any, card: Card) -> Any:
 
 
 @torch.inference_mode()
-def _verify(source: TorchSegmenter, exported: OnnxSegmenter, tolerance: float) -> float:
+def _verify(source: TorchSegmenter, session: Any, tolerance: float) -> float:
     probe, agreements = read_picture(Path(__file__).with_name("rendered-probe.jpg")), []
     for size in ((701, 397), (301, 451)):
         pixels = cv2.resize(probe, size)
         expected = source.logits(to_tensor(pixels, source.device, source.card.working_size(*pixels.shape[:2])))[
             0
         ].numpy()
-        mask, _, logits = (output[0] for output in exported.run(pixels[None]))
+        mask, _, logits = (output[0] for output in session.run(None, {"pictures": pixels[None]}))
         if logits.shape != expected.shape or not np.abs(logits - expected).mean() <= tolerance * expected.std() + 1e-6:
             raise NightsegError(
                 f"The exported model does not match PyTorch at {size[0]}×{size[1]}, so it was not kept."

@@ -18,6 +18,9 @@ from nightseg.nn.encoders import resize
 from nightseg.nn.folding import fold_
 from nightseg.nn.network import Network
 
+# A GPU enlarges all classes at once, at 4 bytes a value. The CPU takes one class at a time.
+_MOST_ENLARGED_ON_GPU = 250_000_000
+
 
 class TorchSegmenter(Segmenter):
     """It takes `network` over, and folds it for speed. That stays a plain module from RGB in [0, 1] to logits."""
@@ -35,7 +38,8 @@ class TorchSegmenter(Segmenter):
         logits = self.logits(
             torch.cat([to_tensor(picture, self.device, self.card.working_size(*size)) for picture in pictures])
         )
-        if self.device.type == "cpu" or self.network.classifies:
+        too_large = logits.shape[1] * size[0] * size[1] > _MOST_ENLARGED_ON_GPU
+        if self.device.type == "cpu" or self.network.classifies or too_large:
             return list(map(self.from_logits, pictures, logits.contiguous().cpu().numpy()))
         masks = torch.cat([resize(one[None], size).argmax(1).byte() for one in logits]).cpu().numpy()
         confidences = logits.softmax(1).amax(1).cpu().numpy()
@@ -77,6 +81,8 @@ def coarse_logits(network: Network, rgb: Tensor) -> Tensor:
 
 def to_tensor(pixels: np.ndarray, device: torch.device, size: tuple[int, int] | None = None) -> Tensor:
     """1×3×H×W in [0, 1]. It is resized as floats, which keeps the fractions of a level that averaging uncovers."""
+    if device.type == "mps":  # it shares the CPU's memory, and supports fewer types and filters
+        return to_tensor(pixels, torch.device("cpu"), size).to(device)
     stored = torch.from_numpy(pixels if pixels.flags.writeable else pixels.copy())
     if device.type == "cuda":
         stored = stored.pin_memory().to(device, non_blocking=True)

@@ -3,26 +3,55 @@
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from nightseg.errors import NightsegError
 
 T = TypeVar("T")
 
+# The other processes wait while the first decodes or labels a whole data set. One that dies closes its connections,
+# which ends the wait at once.
+LONGEST_WAIT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Job:
+    """This process's place among those that a launcher started, and where they meet."""
+
+    rank: int
+    processes: int
+    address: str
+    port: int
+
+
+def launched_job() -> Job | None:
+    """The job of torchrun or srun that this process belongs to."""
+    given = os.environ
+    if "RANK" in given and (int(given.get("WORLD_SIZE", 1)) > 1 or "TORCHELASTIC_RUN_ID" in given):
+        rank, processes, address, port = given["RANK"], given["WORLD_SIZE"], "127.0.0.1", 29500
+    elif int(given.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # sbatch sets SLURM_NTASKS too, but starts one process
+        from lightning.fabric.plugins.environments import SLURMEnvironment
+
+        rank, processes = given["SLURM_PROCID"], given["SLURM_STEP_NUM_TASKS"]
+        nodes = given.get("SLURM_STEP_NODELIST", given.get("SLURM_NODELIST", "127.0.0.1"))
+        address = SLURMEnvironment.resolve_root_node_address(nodes)
+        # The same in every task, and different for jobs and steps that share a node.
+        port = 15000 + (int(given.get("SLURM_JOB_ID", 0)) + 1009 * int(given.get("SLURM_STEP_ID", 0))) % 10000
+    else:
+        return None
+    return Job(int(rank), int(processes), given.get("MASTER_ADDR", address), int(given.get("MASTER_PORT", port)))
+
 
 def join_launched_job() -> None:
     """Join the other processes, if torchrun or srun started several."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 or int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+    if (job := launched_job()) and job.processes > 1:
         import torch.distributed
-        from lightning.fabric.plugins.environments import SLURMEnvironment
 
-        if torch.distributed.is_initialized():
-            return
-        if "RANK" not in os.environ:
-            slurm = SLURMEnvironment()
-            os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
-            os.environ.update(RANK=str(slurm.global_rank()), WORLD_SIZE=str(slurm.world_size()))
-        torch.distributed.init_process_group("gloo")
+        if not torch.distributed.is_initialized():
+            os.environ.update(MASTER_ADDR=job.address, MASTER_PORT=str(job.port))
+            torch.distributed.init_process_group("gloo", timeout=LONGEST_WAIT, world_size=job.processes, rank=job.rank)
 
 
 def position() -> tuple[int, int]:

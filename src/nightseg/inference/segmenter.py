@@ -20,11 +20,12 @@ from nightseg.data.pictures import Picture, is_grey, read_picture, to_bytes
 from nightseg.errors import NightsegError
 from nightseg.inference.logits import enlarged_argmax
 from nightseg.model.spec import Card
-from nightseg.progress import threaded
+from nightseg.progress import cores, threaded
 
 T = TypeVar("T")
 _FEWEST_FOR_TWO_WORKERS = 4
-likeliest = enlarged_argmax  # until tests/test_segment.py stops importing it
+
+cv2.setNumThreads(min(cv2.getNumThreads(), cores()))  # OpenCV's own pool does not read OMP_NUM_THREADS
 
 
 @dataclass(repr=False, eq=False)

@@ -1,18 +1,30 @@
 """The ways in which `stress` spoils the light. Each acts on linear light, and ends in 8 bits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from nightseg.data.pictures import to_bytes
+from nightseg.data.dataset import Dataset, Frame
+from nightseg.data.pictures import to_bytes, to_float, upright_size, write_picture
 from nightseg.inference.pytorch import to_tensor
 from nightseg.inference.scoring import Alteration
+from nightseg.inference.segmenter import Segmenter
 from nightseg.physics.camera import sensor_noise
 from nightseg.physics.colour import black_body, to_linear, to_srgb
 from nightseg.physics.night import light_pools
+
+log = logging.getLogger(__name__)
+
+_MOST_PIXELS = 2048 * 1024
 
 
 @dataclass(frozen=True)
@@ -60,3 +72,36 @@ TESTS = {
     "local": Test("Three pools of light, and darkness between them.", "stops of contrast", (0, 3, 6, 9, 12), _local),
     "noise": Test("Sensor noise at full brightness.", "% noise at middle grey", (0, 10, 25, 50, 100), _noisy),
 }
+
+
+@contextmanager
+def within_limit(dataset: Dataset, indices: Sequence[int], models: Sequence[Segmenter]) -> Iterator[Dataset]:
+    """`dataset`, with those frames of `indices` that are larger than needed replaced by smaller temporary copies.
+
+    Each frame is changed and scored 17 times for each model, and the models see far fewer pixels than a photo has.
+    """
+    most = max(_MOST_PIXELS, *(math.prod(model.card.size) for model in models))
+    large = [index for index in indices if math.prod(upright_size(dataset.frames[index].picture)) > most]
+    if not large:
+        yield dataset
+        return
+    log.info("Frames over %.1f megapixels are shrunk to that, with their labels.", most / 1e6)
+    with tempfile.TemporaryDirectory(prefix="nightseg-stress-") as folder:
+        frames = list(dataset.frames)
+        for index in large:
+            frames[index] = _shrunk(dataset, index, most, Path(folder, str(index)))
+        yield replace(dataset, frames=frames)
+
+
+def _shrunk(dataset: Dataset, index: int, area: int, folder: Path) -> Frame:
+    frame, (pixels, truth) = dataset.frames[index], dataset.load(index)
+    zoom = math.sqrt(area / math.prod(pixels.shape[:2]))
+    size = [max(round(side * zoom), 1) for side in pixels.shape[1::-1]]
+    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    folder.mkdir()
+    picture, labels = folder / f"{frame.picture.stem}.png", folder / "labels.npy"
+    write_picture(picture, small if small.dtype == np.uint8 else (to_float(small) * 65535).round().astype(np.uint16))
+    if dataset.classifies:
+        return replace(frame, picture=picture)
+    np.save(labels, cv2.resize(truth, size, interpolation=cv2.INTER_NEAREST_EXACT))
+    return replace(frame, picture=picture, label=lambda _: np.load(labels))

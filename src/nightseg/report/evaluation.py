@@ -13,11 +13,11 @@ from nightseg.files import read_text
 from nightseg.inference.metrics import Score
 from nightseg.inference.predictions import Predictions
 from nightseg.inference.scoring import Scored
-from nightseg.model.spec import working_size
 from nightseg.report import plots
-from nightseg.report.page import Cell, Section, Table, legend, picture, write_page
+from nightseg.report.page import THUMBNAIL_SIDE, Cell, Section, Table, legend, picture, write_page
 
 _OTHER = "(other)"
+_THINNEST = 32
 
 
 def short_names(names: Sequence[str]) -> dict[str, str]:
@@ -145,9 +145,9 @@ def _gallery(result: Scored, name: str) -> Section:
         index = result.indices[position]
         pixels, truth = read_picture(dataset.frames[index].picture), dataset.label(index)[0]
         predicted = source.read(index) if isinstance(source, Predictions) else source.segment(pixels).mask
-        small = cv2.resize(
-            pixels, working_size(len(truth), truth.shape[1], (315, 420), False)[::-1], interpolation=cv2.INTER_AREA
-        )
+        size = _thumbnail_size(*truth.shape)
+        small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        truth, predicted = (cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST) for mask in (truth, predicted))
         figures = [
             picture(to_bytes(small), "picture"),
             picture(draw(representation("W"), small), "invariant W"),
@@ -156,3 +156,9 @@ def _gallery(result: Scored, name: str) -> Section:
         ]
         section.strips.append((f"{kind}: {dataset.frames[index].picture.name}, mIoU {mious[position]:.1f}", figures))
     return section
+
+
+def _thumbnail_size(height: int, width: int) -> tuple[int, int]:
+    """Width and height. A thin strip is stretched, so that it can be seen."""
+    zoom = THUMBNAIL_SIDE / max(height, width)
+    return max(round(width * zoom), _THINNEST), max(round(height * zoom), _THINNEST)

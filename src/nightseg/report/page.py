@@ -12,6 +12,9 @@ from jinja2 import Environment, PackageLoader
 from PIL import Image
 
 from nightseg.files import write_text
+from nightseg.result_files import blank_seal, write_sealed
+
+THUMBNAIL_SIDE = 420
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def embed(data: bytes, kind: str) -> str:
 def picture(pixels: np.ndarray, caption: str = "", flat: bool = False) -> Figure:
     """A thumbnail of H×W or H×W×3 bytes. `flat` keeps a mask's colours exact."""
     image, buffer, kind = Image.fromarray(pixels), io.BytesIO(), "png" if flat else "jpeg"
-    image.thumbnail((420, 420), Image.Resampling.NEAREST if flat else Image.Resampling.BILINEAR)
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.NEAREST if flat else Image.Resampling.BILINEAR)
     image.save(buffer, kind, quality=85)
     return Figure(embed(buffer.getvalue(), kind), caption)
 
@@ -74,7 +77,9 @@ def legend(names: Sequence[str], colours: Iterable[Sequence[int]]) -> list[tuple
 
 def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:
     environment = Environment(loader=PackageLoader("nightseg.report", "."), autoescape=True, trim_blocks=True)
-    write_text(path, environment.get_template("page.html").render(title=title, lead=lead, sections=sections, show=show))
+    template = environment.get_template("page.html")
+    page = template.render(title=title, lead=lead, sections=sections, show=show, seal=blank_seal("page"))
+    write_sealed(path, page.encode(errors="backslashreplace"), "page")
 
 
 def write_csv(path: Path, table: Table) -> None:

@@ -3,7 +3,10 @@
 The scale is read on the device, so the host never waits.
 """
 
+import os
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -13,6 +16,13 @@ import triton.language as tl
 from torch import Tensor
 
 from nightseg.physics import formulas
+from nightseg.result_files import require_writable
+
+try:
+    require_writable(Path(triton.knobs.cache.dir))
+except OSError:  # a read-only home folder, as in many containers: Triton cannot compile without a cache
+    _temporary_cache = tempfile.TemporaryDirectory(prefix="nightseg-triton-")
+    os.environ["TRITON_CACHE_DIR"] = _temporary_cache.name
 
 # Triton evaluates a kernel's annotations, and allows only its own types there.
 Block: TypeAlias = tl.tensor

@@ -4,6 +4,8 @@ Every inner loop runs over one row from index 0, which is what lets LLVM vectori
 """
 
 import logging
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,14 +16,27 @@ log = logging.getLogger(__name__)
 Array = np.ndarray
 f32, f64 = np.float32, np.float64
 
+
+def _cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`njit` with its cache on disk, where there is a writable place for one."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:  # the install and the home folder are both read-only, as in many containers
+            return njit(nogil=True, **options)(function)
+
+    return decorate
+
+
 # No "nnan" or "ninf": a NaN in the input must reach the output.
 _FAST = {"contract", "arcp", "nsz"}
-allocating = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST)
+allocating = _cached(error_model="numpy", fastmath=_FAST)
 # Without Numba's runtime, slices are not reference-counted, which threads would fight over.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, _nrt=False)
-summing = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST | {"reassoc"}, _nrt=False)
+kernel = _cached(error_model="numpy", fastmath=_FAST, _nrt=False)
+summing = _cached(error_model="numpy", fastmath=_FAST | {"reassoc"}, _nrt=False)
 inline = njit(inline="always", error_model="numpy")
-parallel = njit(cache=True, nogil=True, parallel=True)
+parallel = _cached(parallel=True)
 
 
 class _CompileNotice(event.Listener):
@@ -30,9 +45,11 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        dispatcher = started.data["dispatcher"]
+        if not self.given and dispatcher.py_func.__module__.startswith(__package__):
             self.given = True
-            log.info("Compiling a kernel, which takes some seconds. Later runs reuse it.")
+            kept = "Later runs reuse it." if dispatcher.stats.cache_path else "Set NUMBA_CACHE_DIR to keep it."
+            log.info("Compiling a kernel, which takes some seconds. %s", kept)
 
     def on_end(self, ended: event.Event) -> None:
         pass
