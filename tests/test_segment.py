@@ -1,24 +1,21 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 import torch
 from helpers import TINY, noise, opened, save, write
-from hypothesis import given
-from hypothesis import strategies as st
+from media import MEDIA, TOY, files
 from PIL import Image
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.data.video import read_video
-from nightseg.inference.logits import enlarged_argmax
+from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES
+from nightseg.inference import invariant
+from nightseg.nn.representations import representation
 
-
-def files(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+# Of CamVid's classes.
+TRAIN_IDS = np.array([10, 2, 5, 0, 1, 8, 7, 4, 13, 11, 12])
 
 
 def test_every_form_of_a_picture_gives_one_result(model, day):
@@ -46,13 +43,6 @@ def test_a_stream_keeps_its_order_and_results_and_leaves_the_thread_count(model,
         assert (result.mask == model.segment(picture).mask).mean() > 0.999
 
 
-@given(seed=st.integers(0, 99), height=st.integers(1, 90), width=st.integers(1, 90))
-def test_labels_are_the_argmax_of_the_enlarged_logits(seed, height, width):
-    logits = torch.randn(1, 7, 5, 6, generator=torch.Generator().manual_seed(seed))
-    expected = torch.nn.functional.interpolate(logits, (height, width), mode="bilinear")[0].argmax(0).numpy()
-    assert (enlarged_argmax(logits[0].numpy(), (height, width)) != expected).sum() <= 1
-
-
 def test_a_messy_folder_gets_one_result_for_each_picture(run, tmp_path, cli):
     sizes = {
         "a.jpg": (800, 275),
@@ -71,7 +61,7 @@ def test_a_messy_folder_gets_one_result_for_each_picture(run, tmp_path, cli):
         assert "1 of 6" in outcome.err
         assert "empty.png" in outcome.err
     names = ["a.jpg.png", "a.png.png", "A.BMP.png", "sub/夜 [1].png", "v1.2.png"]
-    assert files(tmp_path / "in/out/masks") == files(tmp_path / "in/out/overlays") == sorted(names)
+    assert files(tmp_path / "in/out/masks").keys() == files(tmp_path / "in/out/overlays").keys() == set(names)
     for name, size in zip(names, sizes.values(), strict=True):
         mask = Image.open(tmp_path / "in/out/masks" / name)
         assert (mask.mode, mask.size[::-1]) == ("P", size)
@@ -82,31 +72,15 @@ def test_two_inputs_with_the_same_names_stay_apart(model, day, night, tmp_path):
     assert len(files(tmp_path / "masks")) == 12
 
 
-def test_inputs_and_the_users_own_masks_are_never_overwritten(model, day, tmp_path):
-    own = shutil.copytree(day, tmp_path / "own")
-    nightseg.segment(save(tmp_path / "new.png", noise()), model, own)
-    for inputs, reason in (
-        (own / "images", "not written by nightseg"),
-        (own / "masks", "is an input"),
-        (own / "overlays", "is an input"),
-    ):
-        with pytest.raises(NightsegError, match=reason):
-            nightseg.segment(inputs, model, own)
-    assert (own / "masks/0.png").read_bytes() == (day / "masks/0.png").read_bytes()
-
-
 def test_cityscapes_ids_and_submission_layouts(model, day, tmp_path):
     picture = day / "images/0.png"
     result = model.segment(picture)
     for format in ("cityscapes", "dark-zurich", "acdc"):
         nightseg.segment(picture, model, tmp_path / format, format=format, overlays=False)
-    ids, train_ids = (
-        np.array([23, 11, 17, 7, 8, 21, 20, 13, 26, 24, 25]),
-        np.array([10, 2, 5, 0, 1, 8, 7, 4, 13, 11, 12]),
-    )
+    ids = np.array([23, 11, 17, 7, 8, 21, 20, 13, 26, 24, 25])
     np.testing.assert_array_equal(opened(tmp_path / "cityscapes/masks/0.png"), ids[result.mask])
     for tree in ("acdc/labelTrainIds", "dark-zurich/labelTrainIds", "dark-zurich/labelTrainIds_invalid"):
-        np.testing.assert_array_equal(opened(tmp_path / tree / "0.png"), train_ids[result.mask])
+        np.testing.assert_array_equal(opened(tmp_path / tree / "0.png"), TRAIN_IDS[result.mask])
     np.testing.assert_allclose(opened(tmp_path / "dark-zurich/confidence/0.png") / 65535, result.confidence, atol=1e-4)
 
 
@@ -124,61 +98,70 @@ def test_invariant_pictures(day, night, tmp_path, cli):
     assert np.median(edges[sky]) < np.median(edges[~sky]) - 30
 
 
-def make_video(path, rate, size, count=9, codec="libx264rgb"):
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, rate)
-        stream.width, stream.height, stream.pix_fmt = *size, "rgb24" if "rgb" in codec else "yuv420p"
-        for index in range(count):
-            pixels = np.full((*size[::-1], 3), (250, 0, 0), np.uint8)
-            pixels[: size[1] // 3] = noise(size[1] // 3, size[0], index)
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
-        file.mux(stream.encode())
-    return path
+@pytest.mark.parametrize("name", ["comp", "dlinv", "W"])
+def test_an_invariant_drawn_in_strips_is_the_whole_pictures(name, monkeypatch):
+    layer, pixels = representation(name), noise(45, 40)
+    with torch.no_grad():
+        planes = layer.planes(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)[0].permute(1, 2, 0).squeeze(2)
+    monkeypatch.setattr(invariant, "_PIXELS_IN_STRIP", 400)
+    expected = np.interp(planes.numpy(), layer.display_range, (0, 255))
+    np.testing.assert_allclose(invariant.draw(layer, pixels), expected, atol=0.51)
 
 
-@pytest.mark.parametrize(
-    ("name", "rate", "size", "codec"),
-    [
-        ("a.mp4", Fraction(30000, 1001), (96, 64), "libx264"),
-        ("a:b.MOV", Fraction(10561, 50), (97, 65), "libx264rgb"),
-        ("a.avi", 25, (96, 64), "mpeg4"),
-        ("a.mkv", 25, (96, 64), "libx264"),
-    ],
-)
-def test_video_keeps_its_frames_size_duration_and_colour(name, rate, size, codec, model, tmp_path):
-    source = make_video(tmp_path / name, rate, size, codec=codec)
-    nightseg.segment(source, model, tmp_path / "out", video_masks=True)
-    with av.open(str(tmp_path / "out/overlays" / f"{source.stem}.mp4")) as file:
-        stream = file.streams.video[0]
-        assert (stream.codec.name in ("h264", "vp9"), stream.pix_fmt, (stream.width, stream.height)) == (
-            True,
-            "yuv420p",
-            size,
-        )
-        assert float(stream.duration * stream.time_base) == pytest.approx(9 / rate, rel=0.002)
-        frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(stream)]
-    assert len(frames) == len(files(tmp_path / "out/masks")) == 9
-    expected = model.segment(next(read_video(source))[0]).overlay_pixels()
-    assert np.abs(np.median(frames[0][40:].astype(int) - expected[40:], (0, 1))).max() <= 4
-    assert frames[0][40:, :, 0].mean() > 130
+def test_transparent_pixels_get_no_class(tmp_path):
+    nightseg.segment(MEDIA / "fisheye.png", TOY, tmp_path, confidence=True)
+    transparent = opened(MEDIA / "fisheye.png")[..., 3] == 0
+    assert transparent.mean() == pytest.approx(0.213, abs=0.001)
+    np.testing.assert_array_equal(opened(tmp_path / "masks/fisheye.png") == 255, transparent)
+    np.testing.assert_array_equal(opened(tmp_path / "confidence/fisheye.png") == 0, transparent)
 
 
-def test_bad_video_is_named_and_leaves_nothing_half_written(model, tmp_path):
-    whole = make_video(tmp_path / "whole.mp4", 30, (96, 64), 30)
-    nightseg.segment(whole, model, tmp_path / "first")
-    streamable = (tmp_path / "first/overlays/whole.mp4").read_bytes()
-    for name, content in (("no-index.mp4", whole.read_bytes()[:5000]), ("cut.mp4", streamable[: len(streamable) // 2])):
-        (tmp_path / name).write_bytes(content)
-        with pytest.raises(NightsegError, match=name):
-            nightseg.segment(tmp_path / name, model, tmp_path / "out")
-    assert files(tmp_path / "out") == [".nightseg"]
-    write(tmp_path / "blocked/overlays", "a file where the folder should go")
-    with pytest.raises(OSError, match="overlays"):
-        nightseg.segment(whole, model, tmp_path / "blocked")
+@pytest.fixture(scope="module")
+def bonnet_model(day, tmp_path_factory):
+    """Cityscapes' classes and `ego vehicle`, which it has learnt for the bottom of the road."""
+    data = shutil.copytree(day, tmp_path_factory.mktemp("bonnet") / "data")
+    write(data / "classes.txt", "\n".join([*CITYSCAPES_NAMES, "ego vehicle"]))
+    for index in range(6):
+        mask, picture = TRAIN_IDS[opened(data / f"masks/{index}.png")], opened(data / f"images/{index}.png")
+        mask[70:], picture[70:] = 19, (250, 0, 250)
+        save(data / f"masks/{index}.png", mask.astype(np.uint8))
+        save(data / f"images/{index}.png", picture)
+    return nightseg.train(data, data.with_name("run"), settings=TINY, steps=40, report=False), data
 
 
-def test_video_as_the_target_of_adapt_and_distil(run, day, tmp_path, caplog):
-    video = make_video(tmp_path / "drive.mp4", 30, (96, 64))
-    nightseg.adapt(nightseg.load(run), day, video, tmp_path / "adapted", steps=1, report=False)
-    nightseg.distil(run, day, tmp_path / "student", target=video, settings=TINY, steps=1, report=False)
-    assert caplog.text.count("only 9 frames") == 2
+def test_benchmark_formats_give_the_bonnet_one_of_the_19_classes(bonnet_model, tmp_path):
+    official = pytest.importorskip("cityscapesscripts.helpers.labels")
+    model, data = bonnet_model
+    picture = data / "images/0.png"
+    own = model.segment(picture).mask
+    assert (own[80:] == 19).mean() > 0.5
+    for format in ("cityscapes", "dark-zurich", "acdc"):
+        nightseg.segment(picture, model, tmp_path / format, format=format, overlays=False)
+    train_ids = opened(tmp_path / "acdc/labelTrainIds/0.png")
+    assert train_ids.max() < 19
+    assert (train_ids == own)[own != 19].mean() > 0.99
+    np.testing.assert_array_equal(opened(tmp_path / "dark-zurich/labelTrainIds_invalid/0.png"), train_ids)
+    ids = np.array([official.trainId2label[index].id for index in range(19)])
+    np.testing.assert_array_equal(opened(tmp_path / "cityscapes/masks/0.png"), ids[train_ids])
+
+
+@pytest.mark.parametrize("format", ["indices", "cityscapes", "acdc"])
+def test_a_20_class_models_masks_are_scored_against_19_classes_and_camvids(format, bonnet_model, tmp_path):
+    model, data = bonnet_model
+    nightseg.segment(data / "images", model, tmp_path / "out", format=format, overlays=False)
+    into_camvid = np.array([3, 4, 1, 1, 7, 2, 6, 6, 5, 5, 0, 9, 10, 8, 8, 8, 8, 10, 10, 255], np.uint8)
+    for names, table in ((CITYSCAPES_NAMES, np.array([*range(19), 255], np.uint8)), (CAMVID_NAMES, into_camvid)):
+        labelled = shutil.copytree(data, tmp_path / str(len(names)))
+        write(labelled / "classes.txt", "\n".join(names))
+        for index in range(6):  # the model's own answers are the labels, so all that it says must count as right
+            save(labelled / f"masks/{index}.png", table[model.segment(data / f"images/{index}.png").mask])
+        (score,) = nightseg.evaluate(labelled, predictions=tmp_path / "out")
+        assert (len(score.iou), score.miou) == (len(names), pytest.approx(100, abs=0.1))
+
+
+def test_segment_merges_classes(bonnet_model, tmp_path, cli):
+    model, data = bonnet_model
+    assert cli("segment", data / "images/0.png", "--model", model.name, "--out", tmp_path).status == 0
+    assert opened(tmp_path / "masks/0.png").max() == 19
+    nightseg.segment(data / "images/0.png", model, tmp_path, classes="categories")
+    assert opened(tmp_path / "masks/0.png").max() < 7

@@ -2,7 +2,11 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nightseg.cli.commands import app
 from nightseg.errors import NightsegError, UsageError
@@ -14,7 +18,8 @@ def main() -> None:
     logging.getLogger("nightseg").setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     logging.getLogger("nightseg").propagate = False
     try:
-        app(prog_name="nightseg")
+        with _signals_as_ctrl_c():
+            app(prog_name="nightseg")
     except Exception as error:
         if os.environ.get("NIGHTSEG_DEBUG"):
             raise
@@ -25,6 +30,21 @@ def main() -> None:
             raise
         print("nightseg: Stopped. Files that were finished are kept.", file=sys.stderr)
         sys.exit(1)
+
+
+@contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """`kill`, a job scheduler and a closed terminal would otherwise end the process with files half written."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]  # nohup
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class _Stderr:
@@ -40,5 +60,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Files that were finished are kept."
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
-        return "Out of memory. In training, lower batch, crop or size with --set."
+        return "Out of memory. Scale very large pictures down or, in training, lower batch, crop or size with --set."
     return f"Unexpected {type(error).__name__}: {error}. Set NIGHTSEG_DEBUG=1 for a traceback, and please report it."

@@ -1,22 +1,26 @@
 """The one reader of pictures."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
+from nightseg.data.colour_spaces import HDR_TRANSFERS, ToneMapper, apply_profile, apply_profile_deep
 from nightseg.errors import NightsegError
 
 MAX_PIXELS = 150_000_000
 SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm", ".gif", ".avif"}
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".avif"}
+    | {".ppm", ".pgm", ".pnm"}
     | {".heic", ".heif"}  # Pillow cannot read these, but users should hear so rather than lose them in silence
 )
 Picture = Any  # a path, a PIL image, an array or a tensor
@@ -25,24 +29,56 @@ Picture = Any  # a path, a PIL image, an array or a tensor
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
+log = logging.getLogger(__name__)
+
+_TIFF_FLOAT, _TIFF_WHITE_IS_ZERO, _TIFF_SEPARATE_PLANES = 3, 0, 2
+_UNDECODABLE = "its pixels are damaged, or stored in an unusual form"
+
+
+def _let_pillow_open_float_tiffs() -> None:
+    """Pillow then gives their size, orientation and profile. It still refuses their pixels, which OpenCV decodes."""
+    forms = [("F", 1, 1, ()), ("RGB", 2, 3, ()), *(("RGBA", 2, 4, extra) for extra in ((), (0,), (1,), (2,)))]
+    for order, bits, (mode, photometric, planes, extra) in product((b"II", b"MM"), (16, 32, 64), forms):
+        key = (order, photometric, (_TIFF_FLOAT,), 1, (bits,) * planes, extra)
+        TiffImagePlugin.OPEN_INFO.setdefault(key, (mode, "undecodable floats"))
+
+
+_let_pillow_open_float_tiffs()
+
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
 def read_picture(source: Picture) -> np.ndarray:
-    """Upright H×W×3 RGB at full depth: uint8, uint16, or float32 in [0, 1]. The type sets the range."""
+    """Upright H×W×3 sRGB at full depth: uint8, uint16, or float32 in [0, 1]. The type sets the range."""
+    return _read(source, with_alpha=False)[0]
+
+
+def read_with_transparency(source: Picture) -> tuple[np.ndarray, np.ndarray | None]:
+    """`read_picture`, and an H×W map of the wholly transparent pixels of a file or PIL image, if it has any."""
+    pixels, alpha = _read(source, with_alpha=True)
+    # Some programs leave an unused alpha channel at zero.
+    return pixels, None if alpha is None or alpha.all() or not alpha.any() else alpha == 0
+
+
+def _read(source: Picture, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
     if isinstance(source, str | PathLike):
         with opened(Path(source)) as image:
-            return _from_image(image)
+            # The further pictures in a phone's JPEG are previews and gain maps.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                log.warning("%s holds several pages or frames, and only the first is read.", source)
+            return _from_image(image, Path(source), with_alpha)
     if isinstance(source, Image.Image):
+        # Once it is loaded, it may have been changed, and its file no longer says what it holds.
+        unread = getattr(source, "tile", None) and getattr(source, "filename", "") and source.tell() == 0
         with _explained("The PIL image"):
-            return _from_image(source)
+            return _from_image(source, Path(source.filename) if unread else None, with_alpha)  # type: ignore[attr-defined]
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor):
         tensor = source.detach().cpu()
-        return _from_array((tensor.float() if tensor.is_floating_point() else tensor).numpy(), "The tensor")
+        return _from_array((tensor.float() if tensor.is_floating_point() else tensor).numpy(), "The tensor"), None
     if isinstance(source, np.ndarray):
-        return _from_array(source, "The array")
+        return _from_array(source, "The array"), None
     raise NightsegError(f"A picture is a path, a PIL image, an array or a tensor, not {type(source).__name__}.")
 
 
@@ -91,7 +127,7 @@ def write_picture(path: Path, pixels: np.ndarray) -> None:
 def opened(path: Path) -> Iterator[Image.Image]:
     """Open a picture or mask, refuse it if too large, and name the file in any fault met while decoding it."""
     with _explained(str(path)), Image.open(path) as image:
-        _check_size(image.height, image.width, str(path))
+        check_size(image.height, image.width, str(path))
         yield image
 
 
@@ -107,7 +143,7 @@ def _explained(name: str) -> Iterator[None]:
         raise _too_large(name) from None
     except UnidentifiedImageError:
         raise NightsegError(f"{name} is empty, or not a picture in a known format. Save it as PNG or JPEG.") from None
-    except (OSError, SyntaxError, ValueError, EOFError, cv2.error) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, cv2.error) as error:
         raise NightsegError(f"{name} cannot be read ({error}). Replace it with a whole copy, or remove it.") from None
 
 
@@ -115,7 +151,7 @@ def _too_large(name: str) -> NightsegError:
     return NightsegError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down first.")
 
 
-def _check_size(height: int, width: int, name: str) -> None:
+def check_size(height: int, width: int, name: str) -> None:
     if height * width > MAX_PIXELS:
         raise _too_large(name)
 
@@ -125,35 +161,112 @@ def _orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def _from_image(image: Image.Image) -> np.ndarray:
-    name = str(getattr(image, "filename", "") or "The PIL image")
-    _check_size(image.height, image.width, name)
-    if _is_deep_colour(image):
-        # Pillow keeps only the high byte of 16-bit colour, and night lives in the low one.
-        decoded = cv2.imdecode(np.fromfile(name, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-        if decoded is None:
-            raise OSError("its 16-bit data is damaged")
-        return cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB)
-    if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        return _from_array(np.asarray(image).astype(np.uint16), name)
-    if image.mode in ("I", "F"):
-        return _from_array(np.asarray(image), name)
+def _from_image(image: Any, file: Path | None, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    name, profile = str(file or "The PIL image"), image.info.get("icc_profile")
+    check_size(image.height, image.width, name)
+    if file and (deep := _decode_deep(image, file)) is not None:
+        pixels, alpha = _from_array(deep, name), deep[..., 3] if deep.shape[2:] == (4,) else None
+    elif image.mode.startswith(("I", "F")):
+        pixels, alpha = _deep_grey(image, name), None
+    else:
+        return _from_bytes(_upright(image), profile, with_alpha)
+    return apply_profile_deep(pixels, profile, white_level(pixels)), alpha
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    return image if _orientation(image) == 1 else ImageOps.exif_transpose(image)
+
+
+def _from_bytes(image: Image.Image, profile: bytes | None, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    alpha = None
     if image.mode == "P":
         image = image.convert("RGBA")  # straight to RGB, Pillow warns about transparency
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    if with_alpha and image.has_transparency_data:
+        alpha = np.asarray((image if image.mode == "RGBA" else image.convert("RGBA")).getchannel("A"))
+    if image.mode not in ("RGB", "L", "CMYK"):
+        image = image.convert("L" if image.mode == "LA" else "RGB")
+    image = apply_profile(image, profile)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB")), alpha
 
 
-def _is_deep_colour(image: Image.Image) -> bool:
-    tiles = getattr(image, "tile", None)
-    if not tiles or not getattr(image, "filename", "") or image.mode not in ("RGB", "RGBA", "LA"):
-        return False
-    if image.format == "TIFF":
-        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())  # type: ignore[attr-defined]
-    return (image.format == "PNG" and ";16" in str(tiles[0].args)) or (
-        image.format == "PPM" and tiles[0].args[-1] == 65535
-    )
+def _deep_grey(image: Image.Image, name: str) -> np.ndarray:
+    tags, stored = getattr(image, "tag_v2", {}), np.asarray(_upright(image))
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+        stored = _to_16_bits(stored.astype(np.uint16), 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1)
+    pixels = _from_array(stored, name)
+    inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == _TIFF_WHITE_IS_ZERO  # Pillow inverts only bytes
+    return white_level(pixels) - pixels if inverted else pixels
+
+
+def _decode_deep(image: Any, file: Path) -> np.ndarray | None:
+    """Upright grey, RGB or RGBA if Pillow would keep only the high byte, since night lives in the low one."""
+    if image.format == "AVIF":
+        return _decode_deep_avif(image, file)
+    if image.format == "PNG" and image.mode in ("RGB", "RGBA", "LA") and ";16" in str(image.tile[0].args):
+        return _turned(_decode_with_opencv(file), _orientation(image))
+    if image.format == "PPM" and image.mode in ("RGB", "I") and image.tile[0].codec_name != "raw":
+        white = image.tile[0].args[-1]
+        return _to_16_bits(_decode_with_opencv(file), white) if white > 255 else None
+    return _decode_deep_tiff(image, file) if image.format == "TIFF" else None
+
+
+def _decode_deep_tiff(image: Any, file: Path) -> np.ndarray | None:
+    tags = image.tag_v2
+    bits = tags.get(ExifTags.Base.BitsPerSample, (1,))[0]
+    if not ((image.mode in ("RGB", "RGBA") and bits > 8) or (image.mode == "F" and bits != 32)):
+        return None
+    if bits == 16 and _TIFF_FLOAT in tags.get(ExifTags.Base.SampleFormat, ()):
+        raise NightsegError(f"{file} holds 16-bit floats. Save it with 16-bit integers or 32-bit floats.")
+    if tags.get(ExifTags.Base.PlanarConfiguration) != _TIFF_SEPARATE_PLANES or image.mode == "F":
+        return _decode_with_opencv(file)  # which turns a TIFF itself
+    with _ffmpeg_stream(file) as stream:  # OpenCV scrambles separate planes
+        return _turned(next(stream.container.decode(stream)).to_ndarray(), _orientation(image))
+
+
+def _decode_deep_avif(image: Image.Image, file: Path) -> np.ndarray | None:
+    with _ffmpeg_stream(file) as stream:  # neither Pillow nor OpenCV says how deep an AVIF is
+        codec = stream.codec_context
+        bits, transfer, primaries = codec.format.components[0].bits, codec.color_trc, codec.color_primaries
+    if bits <= 8:
+        return None
+    pixels = _to_16_bits(_decode_with_opencv(file), 2**bits - 1)
+    if transfer in HDR_TRANSFERS:
+        mapped = ToneMapper(pixels.shape[0], pixels.shape[1], transfer, primaries)(_from_array(pixels, str(file)))
+        pixels = np.dstack([mapped, np.atleast_3d(pixels)[..., 3:]])
+    return _turned(pixels, _orientation(image))
+
+
+@contextmanager
+def _ffmpeg_stream(file: Path) -> Iterator[Any]:
+    import av  # slow to import, and few pictures need it
+
+    try:
+        with file.open("rb") as content, av.open(content, "r") as container:
+            yield container.streams.video[0]
+    except (av.FFmpegError, IndexError, StopIteration, AttributeError):
+        raise OSError(_UNDECODABLE) from None
+
+
+def _decode_with_opencv(file: Path) -> np.ndarray:
+    decoded = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_UNCHANGED)
+    if decoded is None:
+        raise OSError(_UNDECODABLE)
+    if decoded.ndim == 3:
+        decoded[..., [0, 2]] = decoded[..., [2, 0]]
+    return decoded
+
+
+def _to_16_bits(pixels: np.ndarray, white: int) -> np.ndarray:
+    """From levels that end at `white`."""
+    if white == 65535:
+        return pixels
+    return (np.arange(65536).clip(0, white) * (65535 / white)).round().astype(np.uint16)[pixels]
+
+
+def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Undo an EXIF orientation."""
+    pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def _from_array(array: np.ndarray, name: str) -> np.ndarray:
@@ -166,7 +279,7 @@ def _from_array(array: np.ndarray, name: str) -> np.ndarray:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] > 4 or array.size == 0:
         raise NightsegError(f"{name} has shape {shape}. Give one picture, as H×W×3, 3×H×W or H×W.")
-    _check_size(array.shape[0], array.shape[1], name)
+    check_size(array.shape[0], array.shape[1], name)
     array = array[..., :3] if array.shape[2] >= 3 else array[..., :1].repeat(3, 2)
     if array.dtype.kind == "u" and array.itemsize <= 2:
         return np.ascontiguousarray(array, dtype=f"u{array.itemsize}")

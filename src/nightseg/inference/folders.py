@@ -1,25 +1,43 @@
 """Segmenting pictures, folders and videos into files. Reading, the model and writing overlap."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 
 from nightseg.data.class_groups import ClassesLike
-from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE, meaning
-from nightseg.data.masks import write_mask
-from nightseg.data.pictures import write_picture
-from nightseg.data.video import Timing, VideoWriter, describe_video, is_video, read_video
+from nightseg.data.classes import IGNORE
+from nightseg.data.pictures import read_with_transparency
+from nightseg.data.stamps import digest
+from nightseg.data.video import (
+    Timing,
+    VideoHeader,
+    VideoWriter,
+    count_frames,
+    describe_video,
+    read_video,
+    with_square_pixels,
+)
 from nightseg.errors import NightsegError, choose
-from nightseg.files import PathLike, atomic
+from nightseg.files import PathLike
+from nightseg.inference.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
+from nightseg.inference.jobs import Job, find_jobs, raise_failures, read_all
 from nightseg.inference.loading import ModelLike, load
-from nightseg.inference.outputs import Job, claim, find_jobs, raise_failures
+from nightseg.inference.outputs import OutputFolder, claim
 from nightseg.inference.segmenter import Result, Segmenter
+from nightseg.inference.users_files import LABEL_SUBFOLDERS
+from nightseg.model.locate import find
 from nightseg.progress import threaded, track
 
-Writer = Callable[[Path, Result], None]
+_SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence")
+
+log = logging.getLogger(__name__)
 
 
 def segment(
@@ -36,121 +54,140 @@ def segment(
 ) -> int:
     """Write `out/masks` and `out/overlays` for pictures, folders and videos, and return how many inputs there were.
 
+    `classes` merges the model's classes, as in `load`.
     `format` is "indices", "cityscapes" (label ids), or "dark-zurich" or "acdc" (their servers' layouts).
-    An unreadable input does not stop the others; it is named in the error that is raised at the end.
+    An unreadable input does not stop the others; it is named in the error that is raised at the end. So is a result
+    that was changed since it was written, which is kept.
     """
-    out, make_writers = Path(out), choose("format", format, _FORMATS)
-    jobs = find_jobs(inputs, out, videos=True)
-    segmenter = load(model, classes=classes, device=device)
-    labels = make_writers(segmenter.classes)
-    extras: dict[str, Writer] = {"confidence": _write_confidence} if confidence else {}
-    writers = labels | extras | ({"overlays": _write_overlay} if overlays else {})
-    frame_writers = (labels if video_masks or not overlays or format != "indices" else {}) | extras
-
-    def targets(job: Job) -> list[Path]:
-        if is_video(job.source):
-            return [out / "overlays" / f"{job.name}.mp4", *(out / tree / job.name for tree in frame_writers)]
-        return [out / tree / f"{job.name}.png" for tree in writers]
-
-    claim(out, writers, jobs, targets)
+    out, in_format = Path(out), choose("format", format, FORMATS)
     failures: list[str] = []
-    if pictures := [job for job in jobs if not is_video(job.source)]:
-        results = segmenter.stream(read_all(pictures, segmenter.read, failures))
-        for _ in track(
-            threaded(lambda done: _write(out, writers, done[0].name, done[1]), results), "Segmenting", len(pictures)
-        ):
-            pass
-    for job in (job for job in jobs if is_video(job.source)):
-        try:
-            _segment_video(segmenter, job, out, frame_writers, overlays)
-        except NightsegError as error:
-            failures.append(str(error))
-    raise_failures(failures, len(jobs), out)
+    jobs = find_jobs(inputs, videos=True, failures=failures)
+    loaded = load(model, classes=classes, device=device)
+    segmenter, labels = in_format(loaded)
+    extras = {"confidence": CONFIDENCE} if confidence else {}
+    writers = labels | extras | ({"overlays": OVERLAY} if overlays else {})
+    frame_writers = (labels if video_masks or not overlays or format != "indices" else {}) | extras
+    forms = {subfolder: writer.form for subfolder, writer in writers.items()}
+    total = len(jobs) + len(failures)
+
+    with claim(out, _identity(loaded), forms, jobs, _SUBFOLDERS) as folder:
+        _segment_pictures(segmenter, [job for job in jobs if job.frames is None], folder, writers, failures)
+        for job in (job for job in jobs if job.frames is not None):
+            try:
+                _segment_video(segmenter, job, folder, frame_writers, overlays)
+            except NightsegError as error:
+                failures.append(str(error))
+    raise_failures(failures, folder.kept, total, out)
     return len(jobs)
 
 
-def read_all(
-    jobs: Sequence[Job], read: Callable[[Path], np.ndarray], failures: list[str]
-) -> Iterator[tuple[Job, np.ndarray]]:
-    """The readable pictures, a few ahead of time. The others' errors go to `failures`."""
+def _identity(model: Segmenter) -> str:
+    """A digest of the weights and classes. A name would not do: a run folder gets new weights, and files are moved."""
+    weights = model.name
+    if file := find(model.name):
+        with file.open("rb") as content:
+            weights = hashlib.file_digest(content, "sha256").hexdigest()
+    groups = model.class_groups
+    return digest(weights, model.card, groups and (sorted(groups.stated.items()), sorted(groups.implied.items())))
 
-    def attempt(job: Job) -> np.ndarray | str:
+
+def _segment_pictures(
+    segmenter: Segmenter, jobs: Sequence[Job], folder: OutputFolder, writers: dict[str, Writer], failures: list[str]
+) -> None:
+    def read(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+        pixels, transparent = read_with_transparency(path)
+        return _checked(segmenter, pixels, path), transparent
+
+    def finish(done: tuple[tuple[Job, np.ndarray | None], Result]) -> None:
+        (job, transparent), result = done
+        if transparent is not None:
+            result.mask[transparent], result.confidence[transparent] = IGNORE, 0
+        _write(folder, writers, job, job.name, result)
+
+    if jobs:
+        pictures = (((job, transparent), pixels) for job, (pixels, transparent) in read_all(jobs, read, failures))
+        _run(track(threaded(finish, segmenter.stream(pictures)), "Segmenting", len(jobs)))
+
+
+def _segment_video(
+    segmenter: Segmenter, job: Job, folder: OutputFolder, writers: dict[str, Writer], overlay: bool
+) -> None:
+    header = describe_video(job.source)
+    overlay = overlay and not folder.keeps(folder.path / "overlays" / f"{job.name}.mp4")
+    faults: list[NightsegError] = []
+    count = 0
+
+    def read() -> Iterator[tuple[tuple[int, Timing, np.ndarray], np.ndarray]]:
+        nonlocal count
         try:
-            return read(job.source)
+            for stored, timing in read_video(job.source):
+                shown = _checked(segmenter, with_square_pixels(stored, header.pixel_aspect), job.source)
+                yield (count, timing, stored), shown
+                count += 1
         except NightsegError as error:
-            return str(error)
+            if not count:
+                raise
+            faults.append(error)  # held back until the frames before it are written
 
-    for job, outcome in zip(jobs, threaded(attempt, jobs), strict=True):
-        if isinstance(outcome, str):
-            failures.append(outcome)
-        else:
-            yield job, outcome
-
-
-def _write(out: Path, writers: dict[str, Writer], name: str, result: Result) -> None:
-    for tree, write in writers.items():
-        with atomic(out / tree / f"{name}.png") as path:
-            write(path, result)
-
-
-def _segment_video(segmenter: Segmenter, job: Job, out: Path, writers: dict[str, Writer], overlay: bool) -> None:
-    count, rate = describe_video(job.source)
-
-    def finish(done: tuple[tuple[int, Timing], Result]) -> tuple[np.ndarray, Timing]:
-        (index, timing), result = done
-        _write(out, writers, f"{job.name}/{index:06}", result)
+    def finish(done: tuple[tuple[int, Timing, np.ndarray], Result]) -> tuple[np.ndarray, Timing]:
+        (index, timing, stored), result = done
+        if stored.shape != result.picture.shape:
+            result.mask = cv2.resize(result.mask, stored.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            result.picture = stored
+        _write(folder, writers, job, f"{job.frames}/{index:06}", result)
         return result.overlay_pixels() if overlay else result.mask, timing
 
-    frames = (
-        ((index, timing), segmenter.read(pixels)) for index, (pixels, timing) in enumerate(read_video(job.source))
-    )
-    finished = track(threaded(finish, segmenter.stream(frames)), job.source.name, count or None)
-    if not overlay:
-        for _ in finished:
+    finished = track(threaded(finish, segmenter.stream(read())), job.source.name, header.frames or None)
+    if overlay:
+        _write_overlay_video(folder, job, header, finished)
+    elif writers:
+        _run(finished)
+    if faults:
+        raise faults[0]
+    for subfolder in writers:
+        folder.remove_frames(job, subfolder, count)
+
+
+def _write_overlay_video(
+    folder: OutputFolder, job: Job, header: VideoHeader, frames: Iterable[tuple[np.ndarray, Timing]]
+) -> None:
+    """After Ctrl-C the frames so far are kept, unless an earlier run got further."""
+    name = f"{job.name}.mp4"
+    path = folder.path / "overlays" / name
+    with ExitStack() as open_file:
+        partial = open_file.enter_context(folder.writing(job, "overlays", name))
+        video = open_file.enter_context(closing(VideoWriter(partial, header.rate, header.pixel_aspect)))
+        try:
+            _run(threaded(lambda frame: video.write(*frame), frames, threads=1))
+        except KeyboardInterrupt:
+            if video.frames > (count_frames(path) if folder.holds_result(job, "overlays", name) else 0):
+                _uninterrupted(open_file.pop_all().close)
+                log.warning("%s holds the first %d frames.", path, video.frames)
+            raise
+        _uninterrupted(open_file.pop_all().close)
+
+
+def _checked(segmenter: Segmenter, pixels: np.ndarray, source: Path) -> np.ndarray:
+    try:
+        return segmenter.read(pixels)
+    except NightsegError as error:
+        raise NightsegError(f"{source}: {error}") from None
+
+
+def _write(folder: OutputFolder, writers: dict[str, Writer], job: Job, name: str, result: Result) -> None:
+    for subfolder, writer in writers.items():
+        with folder.writing(job, subfolder, f"{name}.png") as path:
+            writer.write(path, result)
+
+
+def _run(steps: Any) -> None:
+    """Run a generator to its end. If that is interrupted, its threads finish before this returns."""
+    with closing(steps):
+        for _ in steps:
             pass
-        return
-    with atomic(out / "overlays" / f"{job.name}.mp4") as path, closing(VideoWriter(path, rate)) as video:
-        for _ in threaded(lambda frame: video.write(*frame), finished, threads=1):
-            pass
 
 
-def _write_overlay(path: Path, result: Result) -> None:
-    write_picture(path, result.overlay_pixels())
-
-
-def _write_confidence(path: Path, result: Result) -> None:
-    write_picture(path, (result.confidence * 65535).round().astype(np.uint16))
-
-
-def _write_through(table: np.ndarray, path: Path, result: Result) -> None:
-    write_picture(path, table[result.mask])
-
-
-def _train_ids(classes: Sequence[str]) -> np.ndarray:
-    known = [meaning(name) for name in CITYSCAPES_NAMES]
-    if strange := [name for name in classes if meaning(name) not in known]:
-        raise NightsegError(f"Cityscapes has no class for {', '.join(strange)}, so this model cannot write its ids.")
-    return np.array([known.index(meaning(name)) for name in classes], np.uint8)
-
-
-def _indices(classes: Sequence[str]) -> dict[str, Writer]:
-    if len(classes) > IGNORE:
-        raise NightsegError(f"A mask file holds at most {IGNORE} classes, and this model has {len(classes)}.")
-    return {"masks": lambda path, result: write_mask(path, result.mask, result.classes)}
-
-
-def _cityscapes(classes: Sequence[str]) -> dict[str, Writer]:
-    return {"masks": partial(_write_through, np.array(CITYSCAPES_IDS, np.uint8)[_train_ids(classes)])}
-
-
-def _acdc(classes: Sequence[str]) -> dict[str, Writer]:
-    return {"labelTrainIds": partial(_write_through, _train_ids(classes))}
-
-
-def _dark_zurich(classes: Sequence[str]) -> dict[str, Writer]:
-    # No pixel is declared invalid: the server derives that from the confidence, at each of its thresholds.
-    labels = _acdc(classes)
-    return labels | {"labelTrainIds_invalid": labels["labelTrainIds"], "confidence": _write_confidence}
-
-
-_FORMATS = {"indices": _indices, "cityscapes": _cityscapes, "dark-zurich": _dark_zurich, "acdc": _acdc}
+def _uninterrupted(work: Callable[[], object]) -> None:
+    """Signals reach only the main thread, which waits for the other even then."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()

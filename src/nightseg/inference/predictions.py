@@ -12,6 +12,7 @@ from nightseg.data.dataset import Dataset
 from nightseg.data.layouts.pairing import fold
 from nightseg.data.masks import CITYSCAPES_LABEL_IDS, Encoding, decode, open_mask
 from nightseg.data.pictures import is_picture
+from nightseg.data.stamps import LABEL_IDS, TRAIN_IDS, read_marker, read_stamp
 from nightseg.errors import NightsegError
 from nightseg.files import walk
 
@@ -23,11 +24,13 @@ class Predictions:
         if not folder.is_dir():
             raise NightsegError(f"{folder} is not a folder. Give --predictions a folder of masks.")
         self.name, self._dataset = str(folder), dataset
-        masks = folder / "masks" if (folder / "masks").is_dir() and (folder / "overlays").is_dir() else folder
-        self.files = _pair(masks, dataset)
-        # nightseg's own masks name their classes; any others are taken to use the data's.
+        self.files = _pair(_masks_in(folder), dataset)
+        # nightseg's own masks say what their values mean; any others are taken to use the data's classes.
+        self._form = _shared_form(self.files)
         self._names = open_mask(self.files[0]).names
         self.classes: Sequence[str] = self._names or dataset.classes.names
+        if self._form in (LABEL_IDS, TRAIN_IDS):
+            self.classes = CITYSCAPES_NAMES
         self._colours = Encoding({}, dataset.encoding.colours or Encoding.of_colours(dataset.classes).colours)
         self._coloured = False
 
@@ -46,7 +49,9 @@ class Predictions:
         """From stored values to indices into `classes`, with 255 for "no class"."""
         found = set(found) - {IGNORE}
         encoding = Encoding.of_indices(len(self.classes))
-        if not self._names and not self._coloured:
+        if self._form == LABEL_IDS:
+            encoding = CITYSCAPES_LABEL_IDS
+        elif not self._form and not self._names and not self._coloured:
             if self._dataset.classes.names == CITYSCAPES_NAMES and self._holds_label_ids(found):
                 encoding = CITYSCAPES_LABEL_IDS
             elif self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}:
@@ -70,6 +75,30 @@ class Predictions:
                 "Name their folder labelIds or labelTrainIds."
             )
         return False
+
+
+def _masks_in(folder: Path) -> Path:
+    """`segment`'s --out stands for the masks in it."""
+    made = list(read_marker(folder)) or (["masks"] if (folder / "overlays").is_dir() else [])
+    return next(
+        (folder / name for name in ("masks", "labelTrainIds") if name in made and (folder / name).is_dir()), folder
+    )
+
+
+def _shared_form(files: Sequence[Path]) -> str | None:
+    """The form in the files' stamps, or None if they have none. A score is one model's, so all must agree."""
+    origins = {(stamp.maker, stamp.form) if (stamp := read_stamp(path)) else None: path for path in files}
+    (origin, first), *others = origins.items()
+    if not others:
+        return origin[1] if origin else None
+    if None in origins:
+        raise NightsegError(
+            f"{origins[None]} was changed, or not written by the model that wrote the other masks, so the score would "
+            "be no model's. Segment again into a new folder, and score that."
+        )
+    raise NightsegError(
+        f"{first} and {others[0][1]} come from different models or formats. Keep each one's masks in its own folder."
+    )
 
 
 def _pair(folder: Path, dataset: Dataset) -> list[Path]:

@@ -1,0 +1,85 @@
+"""The forms in which `segment` writes a result: nightseg's own masks, and those of the benchmarks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE, meaning
+from nightseg.data.masks import write_mask
+from nightseg.data.pictures import write_picture
+from nightseg.data.stamps import INDICES, LABEL_IDS, PICTURE, TRAIN_IDS
+from nightseg.errors import NightsegError
+from nightseg.inference.segmenter import Result, Segmenter
+
+_UNLABELLED_ID = 0
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Writes one PNG of a result. `form` goes into its stamp."""
+
+    form: str
+    write: Callable[[Path, Result], None]
+
+
+OVERLAY = Writer(PICTURE, lambda path, result: write_picture(path, result.overlay_pixels()))
+CONFIDENCE = Writer(
+    PICTURE, lambda path, result: write_picture(path, (result.confidence * 65535).round().astype(np.uint16))
+)
+
+# A format gives the model to run, and a writer for each subfolder.
+Format = Callable[[Segmenter], tuple[Segmenter, dict[str, Writer]]]
+
+
+def _indices(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+    if len(model.classes) > IGNORE:
+        raise NightsegError(f"A mask file holds at most {IGNORE} classes, and this model has {len(model.classes)}.")
+    return model, {"masks": Writer(INDICES, lambda path, result: write_mask(path, result.mask, result.classes))}
+
+
+def _cityscapes(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+    model = _in_cityscapes_classes(model)
+    return model, {"masks": _id_writer(LABEL_IDS, model, CITYSCAPES_IDS, _UNLABELLED_ID)}
+
+
+def _acdc(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+    model = _in_cityscapes_classes(model)
+    return model, {"labelTrainIds": _id_writer(TRAIN_IDS, model, range(len(CITYSCAPES_NAMES)), IGNORE)}
+
+
+def _dark_zurich(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+    # No pixel is declared invalid: the server derives that from the confidence, at each of its thresholds.
+    model, labels = _acdc(model)
+    return model, labels | {"labelTrainIds_invalid": labels["labelTrainIds"], "confidence": CONFIDENCE}
+
+
+FORMATS: dict[str, Format] = {
+    "indices": _indices,
+    "cityscapes": _cityscapes,
+    "dark-zurich": _dark_zurich,
+    "acdc": _acdc,
+}
+
+
+def _in_cityscapes_classes(model: Segmenter) -> Segmenter:
+    """The benchmarks score 19 classes, so a model that knows them all chooses among those alone."""
+    known, own = set(map(meaning, CITYSCAPES_NAMES)), set(map(meaning, model.classes))
+    if own > known:
+        return model.with_classes("cityscapes")
+    if strange := [name for name in model.classes if meaning(name) not in known]:
+        raise NightsegError(f"Cityscapes has no class for {', '.join(strange)}, so this model cannot write its ids.")
+    return model
+
+
+def _id_writer(form: str, model: Segmenter, ids: Sequence[int], transparent: int) -> Writer:
+    by_meaning = dict(zip(map(meaning, CITYSCAPES_NAMES), ids, strict=True))
+    table = np.full(256, transparent, np.uint8)
+    table[: len(model.classes)] = [by_meaning[meaning(name)] for name in model.classes]
+    return Writer(form, partial(_write_through, table))
+
+
+def _write_through(table: np.ndarray, path: Path, result: Result) -> None:
+    write_picture(path, table[result.mask])

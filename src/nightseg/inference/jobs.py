@@ -1,0 +1,119 @@
+"""The inputs of `segment` and `invariant`: finding them, naming their results, and reporting those that failed."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from nightseg.data.layouts.pairing import fold
+from nightseg.data.media import find_media
+from nightseg.data.video import is_video
+from nightseg.errors import NightsegError
+from nightseg.files import PathLike
+from nightseg.progress import threaded
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    """An input, and its results' path under each output folder, without a suffix.
+
+    `frames` is the folder for the results of a video's single frames, and None for a picture.
+    """
+
+    source: Path
+    name: str
+    frames: str | None = None
+
+
+def find_jobs(inputs: PathLike | Sequence[PathLike], videos: bool, failures: list[str]) -> list[Job]:
+    """A file that is named is always a job. The errors of folders that cannot be listed go to `failures`."""
+    roots = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(entry) for entry in inputs]
+    found: dict[Path, tuple[Path, Path, int]] = {}
+    for number, root in enumerate(roots, 1):
+        if not root.exists():
+            raise NightsegError(f"{root} does not exist. Check the path.")
+        if root.is_dir():
+            for path in find_media(root, videos, failures.append):
+                found.setdefault(path.absolute(), (path, path.relative_to(root), number))
+        elif is_video(root) and not videos:
+            raise NightsegError(f"{root} is a video, and this command takes pictures only.")
+        else:
+            found.setdefault(root.absolute(), (root, Path(root.name), number))
+    if not found:
+        kinds = "pictures or videos" if videos else "pictures"
+        raise NightsegError(
+            "\n  ".join(failures) or f"There are no {kinds} in {', '.join(map(str, roots))}. Check the path."
+        )
+    return _named(list(found.values()))
+
+
+def frame_folder_of(name: str) -> str | None:
+    """The folder in `name`, if the rest could be the number of a video's frame."""
+    folder, _, last = name.rpartition("/")
+    return folder if len(last) >= 6 and last.isdecimal() else None
+
+
+def read_all(
+    jobs: Sequence[Job], read: Callable[[Path], T], failures: list[str], threads: int | None = None
+) -> Iterator[tuple[Job, T]]:
+    """The readable pictures, a few ahead of time. The others' errors go to `failures`."""
+
+    def attempt(job: Job) -> T | NightsegError:
+        try:
+            return read(job.source)
+        except NightsegError as error:
+            return error
+
+    for job, outcome in zip(jobs, threaded(attempt, jobs, threads), strict=True):
+        if isinstance(outcome, NightsegError):
+            failures.append(str(outcome))
+        else:
+            yield job, outcome
+
+
+def raise_failures(failures: Sequence[str], kept: Sequence[Path], total: int, out: Path) -> None:
+    """`kept` are the user's files that stood where results should go."""
+    lines = list(failures)
+    if len(failures) > 1 or (failures and total > 1):
+        lines.insert(0, f"{len(failures)} of {total} inputs failed; the other results are in {out}.")
+    if kept:
+        more = f" So were {len(kept) - 1} more files." if len(kept) > 1 else ""
+        lines.append(
+            f"{min(kept)} was changed since nightseg wrote it, and was kept.{more} The other results are in {out}. "
+            "To have a file written again, delete or move it."
+        )
+    if lines:
+        raise NightsegError("\n  ".join(lines))
+
+
+def _named(entries: Sequence[tuple[Path, Path, int]]) -> list[Job]:
+    """Inputs that would share a name keep their own suffix in it, and then their argument's number."""
+    names = [relative.with_suffix("").as_posix() for _, relative, _ in entries]
+    are_videos = [is_video(source) for source, _, _ in entries]
+    while clashes := _clashing(list(zip(map(fold, names), are_videos, strict=True))):
+        for index in clashes:
+            _, relative, number = entries[index]
+            longer = [relative.as_posix(), f"input-{number}/{relative.as_posix()}"]
+            names[index] = next((name for name in longer if len(name) > len(names[index])), f"{names[index]}~{index}")
+
+    # A video often lies beside a folder of its extracted frames, numbered as its masks would be.
+    extracted = {frame_folder_of(fold(name)) for name, video in zip(names, are_videos, strict=True) if not video}
+    taken = extracted | {fold(name) for name, video in zip(names, are_videos, strict=True) if video}
+    jobs = []
+    for (source, _, _), name, video in zip(entries, names, are_videos, strict=True):
+        frames = name
+        if video and fold(name) in extracted:
+            while fold(frames) in taken:
+                frames += source.suffix
+            taken.add(fold(frames))
+        jobs.append(Job(source, name, frames if video else None))
+    return jobs
+
+
+def _clashing(keys: Sequence[tuple[str, bool]]) -> list[int]:
+    counts = Counter(keys)
+    return [index for index, key in enumerate(keys) if counts[key] > 1]
