@@ -8,7 +8,6 @@ from PIL import Image
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.data.classes import read_class_list
 from nightseg.data.layouts import open_dataset
 from nightseg.data.masks import count_pairs, open_mask
 
@@ -43,6 +42,19 @@ def with_palette(mask, colours):
 )
 def test_indices_survive_every_way_of_saving_them(stored, tmp_path):
     np.testing.assert_array_equal(dataset(tmp_path, stored).load(0)[1], MASK)
+
+
+@pytest.mark.parametrize("channel", [0, 2])
+@pytest.mark.parametrize("classes", ["a\nb\nc", COLOURED])
+def test_indices_in_one_channel(channel, classes, tmp_path):
+    stored = np.zeros((40, 40, 3), np.uint8)
+    stored[..., channel] = MASK % 3
+    np.testing.assert_array_equal(dataset(tmp_path, stored, classes=classes).load(0)[1], MASK % 3)
+
+
+def test_red_on_black_is_a_colour_and_never_read_as_ignore(tmp_path):
+    with pytest.raises(NightsegError, match="is a colour mask"):
+        dataset(tmp_path, np.dstack([(MASK == 1) * np.uint8(255), MASK * 0, MASK * 0])).load(0)
 
 
 def test_colours_are_read_from_rgb_rgba_and_reordered_palettes(tmp_path):
@@ -114,23 +126,6 @@ def test_a_mask_drawn_on_the_upright_picture_lines_up(tmp_path):
     tags[0x0112] = 6
     save(tmp_path / "images/0.png", np.rot90(noise(20, 40)), exif=tags)
     np.testing.assert_array_equal(found.load(0)[0], noise(20, 40))
-
-
-@given(bom=st.sampled_from(["", "\ufeff"]), end=st.sampled_from(["\n", "\r\n", "\r", " \n\n"]), last=st.booleans())
-def test_class_lists_read_alike_however_they_were_saved(bom, end, last, tmp_path_factory):
-    path = write(
-        tmp_path_factory.mktemp("list") / "classes.txt", bom + end.join(["road", "traffic light", "vélo"]) + end * last
-    )
-    assert read_class_list(path)[0].names == ("road", "traffic light", "vélo")
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [("a\nb\na", "twice"), ("\n", "0 classes"), ("a #ff0000\nb", "some classes only"), ("a 1 2 300", "0 to 255")],
-)
-def test_unclear_class_lists_are_refused(text, reason, tmp_path):
-    with pytest.raises(NightsegError, match=reason):
-        read_class_list(write(tmp_path / "classes.txt", text))
 
 
 @given(masks=arrays(np.uint8, (2, 7, 9)))

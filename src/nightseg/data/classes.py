@@ -1,19 +1,19 @@
-"""Class lists: names, colours, the well-known ones, and the files that users write them in."""
+"""Class lists: names, colours, the well-known ones, and what masks hold for each class."""
 
 import colorsys
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from nightseg.data.class_lines import MAX_LINES, ClassLine, Colour, is_ignored, line_error, read_class_lines
 from nightseg.errors import NightsegError
-from nightseg.files import read_text
 
 IGNORE = 255
-Colour = tuple[int, int, int]
+INVALID = 254  # what an encoding's table gives for a value that it does not know; it caps a mask at 254 classes
 
 # Name, label id and colour, in train-id order.
 _CITYSCAPES: tuple[tuple[str, int, Colour], ...] = (
@@ -80,10 +80,16 @@ class Classes:
         cls, names: Sequence[str], colours: Sequence[Colour] | None = None, source: object = "The class list"
     ) -> "Classes":
         """Without `colours`, street classes get their Cityscapes colours and the others distinct hues."""
-        if not 1 <= len(names) <= 10_000:
+        if not 1 <= len(names) <= MAX_LINES:
             raise NightsegError(f"{source} has {len(names)} classes. List the classes, one a line.")
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise NightsegError(f"{source} names '{repeated[0]}' twice. Give each class its own name.")
+        seen: dict[str, str] = {}
+        for name in names:
+            if not name.strip():
+                raise NightsegError(f"{source} has a class without a name. Name it.")
+            if first := seen.get(spelling(name)):
+                again = "" if first == name else f", the second time as '{name}'"
+                raise NightsegError(f"{source} names '{first}' twice{again}. Give each class one name of its own.")
+            seen[spelling(name)] = name
         if colours is None:
             unused: dict[str, Colour | None] = dict(_KNOWN_COLOURS)
             colours = [unused.pop(meaning(name), None) or _hue(index) for index, name in enumerate(names)]
@@ -107,35 +113,112 @@ def _hue(index: int) -> Colour:
 CITYSCAPES = Classes.named(CITYSCAPES_NAMES)
 CAMVID = Classes.named(CAMVID_NAMES)
 
-_COLOURED_LINE = re.compile(r"(.+?)[\s,;:]+(?:#([0-9a-fA-F]{6})|\(?(\d+)[\s,]+(\d+)[\s,]+(\d+)\)?)")
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the values and colours in a data set's mask files mean. It is decided once for the whole set."""
+
+    values: Mapping[int, int]
+    colours: Mapping[Colour, int] | None = None
+    # Whether a grey file may be a colour mask that an optimiser saved in one channel.
+    grey_may_be_colour: bool = False
+
+    @classmethod
+    def of_indices(cls, count: int, ignored: Sequence[int] = (IGNORE,)) -> "Encoding":
+        return cls({index: index for index in range(count)} | dict.fromkeys(ignored, IGNORE))
+
+    @classmethod
+    def of_colours(cls, classes: Classes) -> "Encoding":
+        colours = {colour: index for index, colour in enumerate(classes.colours)}
+        return cls(cls.of_indices(len(classes)).values, colours)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        return np.array([self.values.get(value, INVALID) for value in range(256)], np.uint8)
 
 
 def read_class_list(path: Path) -> tuple[Classes, list[Colour] | None]:
-    """Read one name a line, each optionally followed by `#rrggbb` or `R G B`.
+    """The classes in a text file, and the colours that it ignores, or None if it gives no colours."""
+    classes, encoding = classes_of(read_class_lines(path), path)
+    colours = encoding.colours
+    return classes, None if colours is None else [colour for colour, index in colours.items() if index == IGNORE]
 
-    Also gives the colours of lines named "ignore", or None if the list has no colours.
+
+def classes_of(lines: Sequence[ClassLine], path: Path, *, by_position: bool = False) -> tuple[Classes, Encoding]:
+    """A list's classes, and what masks hold for them.
+
+    `by_position` says that masks hold each line's position, and that its colour is only for show.
     """
-    lines = [line.strip() for line in read_text(path).splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")]
-    matches = [match for line in lines if (match := _COLOURED_LINE.fullmatch(line))]
-    if not matches:
-        return Classes.named(lines, source=path), None
-    if len(matches) < len(lines):
-        raise NightsegError(f"{path} gives a colour for some classes only. Give one on every line, or on none.")
-    colours = [parse_colour(bytes.fromhex(match[2]) if match[2] else match.groups()[2:], path) for match in matches]
-    named = list(zip([match[1] for match in matches], colours, strict=True))
-    kept = [(name, colour) for name, colour in named if name.casefold() != "ignore"]
-    void = [colour for name, colour in named if name.casefold() == "ignore"]
-    return coloured_classes(kept, path), void
+    values = list(range(len(lines))) if by_position else _mask_values(lines, path)
+    entries = sorted(zip(values, lines, strict=True), key=lambda entry: entry[0])
+    kept = [line for _, line in entries if not _is_no_class(line)]
+    _require_all_or_none(path, kept, "colour")
+
+    firsts: dict[str, ClassLine] = {}
+    for line in kept:
+        first = firsts.setdefault(spelling(line.name), line)
+        # One class may have several colours or numbers.
+        if first is not line and (first.name != line.name or (first.value, first.colour) == (line.value, line.colour)):
+            problem = f"the class is named twice, as '{first.name}' on line {first.number} too. Keep one, or rename it."
+            raise line_error(path, line, problem)
+    names = ["background" if line.name == "_background_" else line.name for line in firsts.values()]
+    colours = [line.colour for line in firsts.values() if line.colour]
+    classes = Classes.named(names, colours or None, path)
+
+    positions = {key: index for index, key in enumerate(firsts)}
+    indices = {line: IGNORE if _is_no_class(line) else positions[spelling(line.name)] for line in lines}
+    table = {IGNORE: IGNORE} | {value: indices[line] for value, line in entries}
+    return classes, Encoding(table, _colour_table(path, indices) if colours and not by_position else None)
 
 
-def coloured_classes(named: Sequence[tuple[str, Colour]], source: Path) -> Classes:
-    if len({colour for _, colour in named}) < len(named):
-        raise NightsegError(f"{source} gives two classes one colour, so the masks cannot tell them apart.")
-    return Classes.named([name for name, _ in named], [colour for _, colour in named], source)
+def _is_no_class(line: ClassLine) -> bool:
+    return is_ignored(line.name) or (line.value in (-1, IGNORE) and is_unlabelled(line.name))
 
 
-def parse_colour(parts: Sequence[int | str], source: Path) -> Colour:
-    if len(parts) != 3 or not all(str(part).strip().isdecimal() and int(part) < 256 for part in parts):
-        raise NightsegError(f"{source} has the colour {tuple(parts)}, which is not three numbers from 0 to 255.")
-    return int(parts[0]), int(parts[1]), int(parts[2])
+def is_unlabelled(name: str) -> bool:
+    """Some data sets ignore the class of this name, and others score it as their background."""
+    return spelling(name) in ("unlabeled", "unlabelled")
+
+
+def _mask_values(lines: Sequence[ClassLine], path: Path) -> list[int]:
+    """Each line's own number, or else its position."""
+    _require_all_or_none(path, [line for line in lines if not _is_no_class(line)], "value")
+    numbered = any(line.value is not None and not _is_no_class(line) for line in lines)
+    values, position = [], 0
+    owners: dict[int, ClassLine] = {}
+    for line in lines:
+        if line.value is not None:
+            if not -1 <= line.value <= 255:
+                raise line_error(path, line, f"masks hold values from 0 to 255, not {line.value}.")
+            value = line.value % 256
+            position += line.value == position
+        elif numbered or line.name == "__ignore__" or (line.colour and line.name.casefold() == "ignore"):
+            value = IGNORE  # LabelMe's first line, and a line that only gives a colour to ignore, take no position
+        else:
+            value, position = position, position + 1
+        owner = owners.setdefault(value, line)
+        if owner.name != line.name and not (_is_no_class(owner) and _is_no_class(line)):
+            raise line_error(path, line, f"the value {value} is also line {owner.number}'s. Give each class its own.")
+        values.append(value)
+    return values
+
+
+def _require_all_or_none(path: Path, lines: Sequence[ClassLine], field: str) -> None:
+    having = [line for line in lines if getattr(line, field) is not None]
+    lacking = [line for line in lines if getattr(line, field) is None]
+    if having and lacking:
+        what = "a colour" if field == "colour" else "a number"
+        problem = f"the list gives {what} for some classes only: line {having[0].number} has one, and this has not."
+        advice = "" if field == "colour" else " Put a name that holds a number in quotes, and # before a title."
+        raise line_error(path, lacking[0], f"{problem} Give one on every line, or on none.{advice}")
+
+
+def _colour_table(path: Path, indices: Mapping[ClassLine, int]) -> dict[Colour, int] | None:
+    owners: dict[Colour, ClassLine] = {}
+    for line, index in indices.items():
+        if line.colour and indices[owner := owners.setdefault(line.colour, line)] != index:
+            if line.value is not None:
+                return None  # the numbers tell the classes apart
+            problem = f"line {owner.number} has the same colour, so the masks cannot tell the two classes apart."
+            raise line_error(path, line, problem)
+    return {colour: indices[line] for colour, line in owners.items()}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nightseg.data.classes import Classes
-from nightseg.data.masks import Encoding, decode, open_mask
+from nightseg.data.classes import Classes, Encoding
+from nightseg.data.masks import decode, open_mask
 from nightseg.data.pictures import read_picture, upright_size
 from nightseg.errors import NightsegError
 
@@ -21,6 +21,8 @@ class Frame:
 
     picture: Path
     label: Path | Drawing | int
+    # The size that the shapes were drawn at, if their file says.
+    canvas: Size | None = None
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Dataset:
     name: str = ""
     split: str = ""
     splits: tuple[str, ...] = ()
+    # The class list file that the layout has read, if any.
+    class_list: Path | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -50,13 +54,13 @@ class Dataset:
         if isinstance(frame.label, int):
             return np.full((1, 1), frame.label, np.int16), 0
         if not isinstance(frame.label, Path):
-            return frame.label(size or upright_size(frame.picture)), 0
+            size = size or upright_size(frame.picture)
+            if frame.canvas not in (None, size):
+                raise NightsegError(f"{describe_sizes(frame, frame.canvas or size, size)}. Label the upright picture.")
+            return frame.label(size), 0
         mask, strays = decode(open_mask(frame.label), self.encoding)
         if size and mask.shape != size:
-            raise NightsegError(
-                f"{frame.label} is {mask.shape[1]}×{mask.shape[0]}, but its picture {frame.picture.name} is "
-                f"{size[1]}×{size[0]} when upright. Export the mask at the picture's size."
-            )
+            raise NightsegError(f"{describe_sizes(frame, mask.shape, size)}. Export the mask at the picture's size.")
         return mask, strays
 
     def load(self, index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -68,8 +72,17 @@ class Dataset:
         if len(faults) == 1:
             raise NightsegError(faults[0])
         if faults:
+            notes = [f"Note: {note}" for note in self.notes[:5]]
             more = f"\n  … `nightseg check {self.name}` lists them all." if len(faults) > 10 else ""
-            raise NightsegError("\n  ".join([f"{self.name} has {len(faults)} faults:", *faults[:10]]) + more)
+            raise NightsegError("\n  ".join([f"{self.name} has {len(faults)} faults:", *faults[:10], *notes]) + more)
+
+
+def describe_sizes(frame: Frame, label: Sequence[int], picture: Size) -> str:
+    what = frame.label if isinstance(frame.label, Path) else f"The drawing for {frame.picture}"
+    return (
+        f"{what} is {label[1]}×{label[0]}, but its picture {frame.picture.name} is {picture[1]}×{picture[0]} "
+        "when upright"
+    )
 
 
 def evenly_spaced(count: int, most: int) -> list[int]:

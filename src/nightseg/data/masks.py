@@ -1,9 +1,8 @@
 """The one reader and writer of masks."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,41 +10,16 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from nightseg.data.classes import CITYSCAPES_IDS, IGNORE, Classes, Colour
+from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE, INVALID, Classes, Colour, Encoding
 from nightseg.data.pictures import opened
 from nightseg.errors import NightsegError
 
 _CLASSES_KEY = "nightseg-classes"
-_INVALID = 254  # what a table gives for a value it does not know; it caps a mask at 254 classes
-MAX_CLASSES = _INVALID
-_MOST_STRAY = 0.005
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """What the values and colours in a data set's mask files mean. It is decided once for the whole set."""
-
-    values: Mapping[int, int]
-    colours: Mapping[Colour, int] | None = None
-    # Whether a grey file may be a colour mask that an optimiser saved in one channel.
-    grey_may_be_colour: bool = False
-
-    @classmethod
-    def of_indices(cls, count: int, ignored: Sequence[int] = (IGNORE,)) -> "Encoding":
-        return cls({index: index for index in range(count)} | dict.fromkeys(ignored, IGNORE))
-
-    @classmethod
-    def of_colours(cls, classes: Classes, void: Sequence[Colour] = (), grey_may_be_colour: bool = False) -> "Encoding":
-        colours = dict.fromkeys(void, IGNORE) | {colour: index for index, colour in enumerate(classes.colours)}
-        return cls(cls.of_indices(len(classes)).values, colours, grey_may_be_colour)
-
-    @cached_property
-    def table(self) -> np.ndarray:
-        return np.array([self.values.get(value, _INVALID) for value in range(256)], np.uint8)
-
+MAX_CLASSES = INVALID
+_MAX_STRAY_SHARE = 0.005
 
 CITYSCAPES_LABEL_IDS = Encoding(
-    dict.fromkeys([*range(34), 255], IGNORE) | {label: index for index, label in enumerate(CITYSCAPES_IDS)}
+    dict.fromkeys([*range(34), IGNORE], IGNORE) | {label: index for index, label in enumerate(CITYSCAPES_IDS)}
 )
 
 
@@ -59,15 +33,27 @@ class StoredMask:
     names: tuple[str, ...] | None
 
     def values(self) -> np.ndarray:
-        """H×W bytes. Editors often save a grey mask as three equal channels."""
-        if self.pixels.ndim == 2:
-            return self.pixels
-        if (self.pixels != self.pixels[..., :1]).any():
+        """H×W bytes."""
+        values = self.pixels if self.pixels.ndim == 2 else _index_channel(self.pixels)
+        if values is None:
             raise NightsegError(
                 f"{self.path} is a colour mask, but the classes have no colours. "
                 "Put each class's colour after its name in classes.txt, as in 'road #804080'."
             )
-        return np.ascontiguousarray(self.pixels[..., 0])
+        return np.ascontiguousarray(values)
+
+
+def _index_channel(pixels: np.ndarray) -> np.ndarray | None:
+    """Editors save indices as three equal channels, and CARLA as one channel beside two empty ones."""
+    for part in (pixels[::16, ::16], pixels):  # the sample rules out most colour masks at little cost
+        if (part == part[..., :1]).all():
+            channel = 0
+            continue
+        peaks = [int(part[..., index].max()) for index in range(3)]
+        if peaks.count(0) != 2 or max(peaks) >= 128:  # a bright red on black is a colour
+            return None
+        channel = peaks.index(max(peaks))
+    return pixels[..., channel]
 
 
 def open_mask(path: Path) -> StoredMask:
@@ -121,22 +107,39 @@ def decode(stored: StoredMask, encoding: Encoding) -> tuple[np.ndarray, int]:
             return _from_colours(stored.path, pixels, encoding.colours)
     values = stored.values()
     mask = cv2.LUT(values, encoding.table)
-    if (mask == _INVALID).any():
-        strange, counts = np.unique(values[mask == _INVALID], return_counts=True)
-        raise NightsegError(
-            f"{stored.path} holds the value {strange[counts.argmax()]} in {counts.max():,} pixels, which is past the "
-            "class list. Add the class, or set those pixels to 255 to ignore them."
-        )
+    if (mask == INVALID).any():
+        raise _unknown_value(stored.path, count_values(values), encoding)
     return mask, 0
 
 
+def _unknown_value(path: Path, counts: np.ndarray, encoding: Encoding) -> NightsegError:
+    value = int((counts * (encoding.table == INVALID)).argmax())
+    found = set(np.flatnonzero(counts).tolist())
+    advice = f"Add the class, or the line '{value} ignore' to ignore those pixels."
+    if value == 0:
+        advice = "Number the classes from 0 if the masks do, or add the line '0 ignore'."
+    elif value > len(CITYSCAPES_NAMES) and value in CITYSCAPES_IDS and found <= CITYSCAPES_LABEL_IDS.values.keys():
+        named = [
+            f"'{label} {name}'" for label, name in zip(CITYSCAPES_IDS, CITYSCAPES_NAMES, strict=True) if label in found
+        ]
+        advice = (
+            "The values look like Cityscapes label ids, not indices. If they are, start each line of the list with "
+            f"its id, as in {', '.join(named[:3])}, and '0 ignore'."
+        )
+    return NightsegError(
+        f"{path} holds the value {value} in {counts[value]:,} pixels, which is not in the class list. {advice}"
+    )
+
+
 def _holds_indices(pixels: np.ndarray, encoding: Encoding) -> bool:
-    """Three equal channels of valid indices, not all of which are also class colours."""
-    if (pixels[::16, ::16] != pixels[::16, ::16, :1]).any() or (pixels != pixels[..., :1]).any():
+    """Three channels that hold valid indices, not all of which are also class colours."""
+    values = _index_channel(pixels)
+    if values is None:
         return False
-    found = np.flatnonzero(np.bincount(pixels[..., 0].ravel())).tolist()
+    found = np.flatnonzero(count_values(values)).tolist()
+    used = [bool(pixels[..., channel].any()) for channel in range(3)]
     return all(value in encoding.values for value in found) and not all(
-        (value, value, value) in (encoding.colours or {}) for value in found
+        (value * used[0], value * used[1], value * used[2]) in (encoding.colours or {}) for value in found
     )
 
 
@@ -148,7 +151,7 @@ def _from_colours(path: Path, pixels: np.ndarray, colours: Mapping[Colour, int])
     codes, which = np.unique(packed[starts], return_inverse=True)
     found = [(code & 255, code >> 8 & 255, code >> 16) for code in codes.tolist()]
     strays = np.bincount(which, lengths) * [colour not in colours for colour in found]
-    if strays.sum() > max(_MOST_STRAY * len(packed), 4):
+    if strays.sum() > max(_MAX_STRAY_SHARE * len(packed), 4):
         raise NightsegError(
             f"{path} has {int(strays.max()):,} pixels of the colour {found[strays.argmax()]}, and "
             f"{int(strays.sum()):,} in all, that match no class. Add the colour, or export without anti-aliasing."

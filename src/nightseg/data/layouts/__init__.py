@@ -1,30 +1,53 @@
 """Recognising a data set from its folder.
 
 A layout is a function from a folder to its splits, each a function that opens it; empty if the folder is not its kind.
+It answers only on evidence, since a wrong guess would train on wrong labels.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from nightseg.data.dataset import Dataset
-from nightseg.data.layouts import camvid, cityscapes, classification, folders, shapes
-from nightseg.data.layouts.pairing import Splits
+from nightseg.data.layouts import (
+    camvid,
+    cityscapes,
+    classification,
+    coco,
+    label_studio,
+    labelme,
+    mapillary,
+    plain,
+    ultralytics,
+    voc,
+)
+from nightseg.data.layouts.class_lists import check_against_class_list
+from nightseg.data.layouts.pairing import Splits, leave_out_wrong_sizes
+from nightseg.data.layouts.unknown import unknown_layout
 from nightseg.data.masks import MAX_CLASSES
 from nightseg.errors import NightsegError, unknown
 from nightseg.files import PathLike, subfolders
 
 _LAYOUTS = (
-    folders.ultralytics,
-    folders.plain,
-    folders.comma10k,
-    folders.voc,
-    folders.roboflow,
+    ultralytics.ultralytics,
+    plain.comma10k,
+    plain.plain,
+    voc.voc,
+    plain.roboflow,
     cityscapes.cityscapes,
     cityscapes.nightcity,
     cityscapes.bdd100k,
+    cityscapes.kitti,
+    mapillary.mapillary,
     camvid.indexed,
     camvid.coloured,
-    shapes.coco,
-    shapes.labelme,
+    label_studio.label_studio,
+    coco.coco,
+    labelme.labelme,
+    ultralytics.polygons_without_yaml,
+    cityscapes.gta5,
+    plain.with_other_folder_names,
     classification.aloi,
 )
 # The split that each purpose takes when the user names none, best first. "" is a data set without splits.
@@ -56,22 +79,20 @@ def own_validation(data: PathLike) -> Dataset | None:
     """The validation split that goes with a data set's training split."""
     path, split, splits = _find(data)
     name = next((name for name in ("val", "valid", "validation") if name in splits), None)
-    return _open(path, name, splits) if name and split in (None, "train") and len(splits) > 1 else None
+    return _open(path, name, splits) if name and split in (None, "train", "training") and len(splits) > 1 else None
 
 
 def _find(data: PathLike) -> tuple[Path, str | None, Splits]:
     path, split = Path(data), None
     before, _, after = str(data).rpartition(":")
-    if not path.exists() and before and Path(before).exists():
-        path, split = Path(before), after
-    if not path.exists():
-        raise NightsegError(f"{path} does not exist. Give the folder of a labelled data set.")
-    splits = _recognise(path)
+    with _naming_unreadable_files():
+        if not path.exists() and before and Path(before).exists():
+            path, split = Path(before), after
+        if not path.exists():
+            raise NightsegError(f"{path} does not exist. Give the folder of a labelled data set.")
+        splits = _recognise(path)
     if not splits:
-        raise NightsegError(
-            f"{path} is not a data set in a known layout. The simplest is a folder with images/, masks/ (PNGs of "
-            "class indices, named like the images) and classes.txt (one name a line)."
-        )
+        raise unknown_layout(path)
     if split is not None and split not in splits:
         raise unknown("split", split, splits)
     return path, split, splits
@@ -81,23 +102,40 @@ def _recognise(path: Path) -> Splits:
     if splits := _directly(path):
         return splits
     children = subfolders(path)
-    if len(children) == 1 and (splits := _recognise(children[0])):  # the folder that an archive unpacks to
-        return splits
+    if len(children) == 1:  # the folder that an archive unpacks to
+        splits = _recognise(children[0])
     # One data set in each subfolder, such as train/ and val/.
-    splits = {child.name: inner[""] for child in children[:50] if "" in (inner := _directly(child))}
-    return splits or classification.image_folder(path)
+    splits = splits or {child.name: inner[""] for child in children[:50] if "" in (inner := _directly(child))}
+    return _held_to_class_list(path, splits or classification.image_folder(path))
 
 
 def _directly(path: Path) -> Splits:
-    return next((splits for layout in _LAYOUTS if (splits := layout(path))), {})
+    return _held_to_class_list(path, next((splits for layout in _LAYOUTS if (splits := layout(path))), {}))
+
+
+def _held_to_class_list(folder: Path, splits: Splits) -> Splits:
+    def open_split(opener: Callable[[], Dataset]) -> Dataset:
+        return check_against_class_list(opener(), folder)
+
+    return {name: partial(open_split, opener) for name, opener in splits.items()}
+
+
+@contextmanager
+def _naming_unreadable_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NightsegError(f"Cannot use {str(error.filename or 'a file')[:300]}: {error.strerror}.") from None
 
 
 def _open(path: Path, split: str, splits: Splits) -> Dataset:
-    dataset = splits[split]()
+    with _naming_unreadable_files():
+        dataset = splits[split]()
     dataset.name = f"{path}:{split}" if split and len(splits) > 1 else str(path)
     dataset.split, dataset.splits = split, tuple(splits)
     if not dataset.frames and not dataset.faults:
         dataset.faults.append(f"{dataset.name} holds no labelled pictures.")
     if len(dataset.classes) > MAX_CLASSES and not dataset.classifies:
         raise NightsegError(f"{dataset.name} has {len(dataset.classes)} classes, and the limit is {MAX_CLASSES}.")
+    leave_out_wrong_sizes(dataset)
     return dataset

@@ -1,12 +1,13 @@
-"""CamVid in its two published forms, both read as the usual eleven classes."""
+"""CamVid in its two published forms, both read as the usual eleven classes, and CVAT's export in its layout."""
 
 from functools import partial
 from pathlib import Path
 
-from nightseg.data.classes import CAMVID, IGNORE, Colour
+from nightseg.data.classes import CAMVID, IGNORE, Colour, Encoding
 from nightseg.data.dataset import Dataset
+from nightseg.data.layouts.class_lists import ClassList, find_class_list, same_classes
 from nightseg.data.layouts.pairing import Splits, child, keyed, paired
-from nightseg.data.masks import Encoding
+from nightseg.files import subfolders
 
 # The colours of the 32 original classes that make up each of the eleven.
 _MEMBERS: tuple[tuple[Colour, ...], ...] = (
@@ -23,6 +24,7 @@ _MEMBERS: tuple[tuple[Colour, ...], ...] = (
     ((0, 128, 192), (192, 0, 192)),
 )
 _COLOURS = {(0, 0, 0): IGNORE} | {colour: index for index, members in enumerate(_MEMBERS) for colour in members}
+_INDICES = Encoding.of_indices(len(CAMVID), ignored=(11, IGNORE))
 _DUSK_DRIVE = "0001TP"
 
 
@@ -30,16 +32,25 @@ def indexed(root: Path) -> Splits:
     """SegNet's form: train/ beside trainannot/, with 11 for void."""
 
     def open_split(split: str) -> Dataset:
-        encoding = Encoding.of_indices(len(CAMVID), ignored=(11, IGNORE))
-        dataset = paired("CamVid (indices)", CAMVID, keyed(root / split), keyed(root / f"{split}annot"), encoding)
+        pictures, masks, own = keyed(root / split), keyed(root / f"{split}annot"), find_class_list(root)
+        if own and _has_original_classes(own):
+            dataset = paired("CamVid (colours)", CAMVID, pictures, masks, Encoding(_INDICES.values, _COLOURS))
+        elif own and (own.encoding.colours or not same_classes(own.classes, CAMVID)):
+            dataset = own.paired("CamVid (own classes)", pictures, masks, grey_may_be_colour=own.from_cvat)
+        else:
+            dataset = paired("CamVid (indices)", CAMVID, pictures, masks, _INDICES)
+        dataset.class_list = own.path if own else None
         dusk = sum(frame.picture.name.startswith(_DUSK_DRIVE) for frame in dataset.frames)
         if dusk and split == "train":
             dataset.notes.append(f"CamVid's standard training split includes {dusk} dusk frames ({_DUSK_DRIVE}).")
         return dataset
 
-    return {
-        split: partial(open_split, split) for split in ("train", "val", "test") if (root / f"{split}annot").is_dir()
-    }
+    names = [folder.name.removesuffix("annot") for folder in subfolders(root) if folder.name.endswith("annot")]
+    return {name: partial(open_split, name) for name in names if name and (root / name).is_dir()}
+
+
+def _has_original_classes(own: ClassList) -> bool:
+    return (own.encoding.colours or {}).keys() | {(0, 0, 0)} == _COLOURS.keys()
 
 
 def coloured(root: Path) -> Splits:
@@ -50,7 +61,12 @@ def coloured(root: Path) -> Splits:
 
     def open_split(split: str) -> Dataset:
         sides = ([entry for entry in side if _split_of(entry[0]) == split] for side in (pictures, keyed(labels, "_L")))
-        return paired("CamVid (colours)", CAMVID, next(sides), next(sides), Encoding({}, _COLOURS, True))
+        own = find_class_list(root)
+        if own and own.encoding.colours and not _has_original_classes(own):
+            return own.paired("CamVid (own classes)", next(sides), next(sides), grey_may_be_colour=True)
+        dataset = paired("CamVid (colours)", CAMVID, next(sides), next(sides), Encoding({}, _COLOURS, True))
+        dataset.class_list = own.path if own and own.encoding.colours else None
+        return dataset
 
     pictures = keyed(images)
     return {split: partial(open_split, split) for split in dict.fromkeys(_split_of(key) for key, _ in pictures)}
