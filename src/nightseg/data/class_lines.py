@@ -79,7 +79,8 @@ def _lines_with_content(path: Path) -> list[ClassLine]:
         raise NightsegError(f"{path}, line {number} is not plain text. Save the list as text, with one name a line.")
     numbered = enumerate(text.split("\n"), 1)
     return _within_limit(
-        path, [ClassLine(number, line.strip(" ")) for number, line in numbered if not _BLANK_OR_COMMENT.match(line.strip())]
+        path,
+        [ClassLine(number, line.strip(" ")) for number, line in numbered if not _BLANK_OR_COMMENT.match(line.strip())],
     )
 
 
