@@ -31,7 +31,9 @@ from nightseg.model.spec import Card, Spec, working_size
 from nightseg.nn.representations import REPRESENTATIONS, representation
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
-from nightseg.training.recipe import Augment, make_recipe, recipe_content
+from nightseg.training.recipe import Augment
+from nightseg.training.settings import make_recipe, recipe_content
+from nightseg.training.sources import Source
 
 SIZES = {"480×360": (360, 480), "1920×1080": (1080, 1920), "1237×701": (701, 1237)}
 _scratch = tempfile.TemporaryDirectory()
@@ -206,8 +208,8 @@ def training():
 
 def loader():
     dataset = open_dataset(make_dataset(WORK / "large", 36, (1024, 2048), ".png"))
-    store = FrameStore(WORK / "cache", partial(working_size, size=(480, 640), stretch=False), dataset.load, shared=True)
-    sampler = Sampler(store, np.ones((36, 11)), (224, 224), Augment(rare=0), 4, (0,))
+    store = FrameStore(WORK / "cache", partial(working_size, size=(480, 640), stretch=False), dataset.load)
+    sampler = Sampler([Source(store, np.ones((36, 11)))], (224, 224), Augment(rare=0), 4, (0,))
     rates = [36 / once(lambda first=first: [sampler(step) for step in range(first, first + 9)]) for first in (0, 9)]
     table(
         "The loader on 2048×1024 PNGs, one thread (frames a second)",

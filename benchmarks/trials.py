@@ -1,9 +1,10 @@
-"""Run a list of training trials and score each on the night signals. Finished trials are skipped.
+"""Run a list of training trials and score each. Finished trials are skipped, and stopped ones resumed.
 
-    python benchmarks/trials.py benchmarks/trials/ablation.yaml --data DIR --out runs/trials [--jobs 12]
+    python benchmarks/trials.py benchmarks/trials/head.yaml --data DIR --out runs/trials [--jobs 2] [--only NAME...]
 
-DIR holds camvid/ and mfnet/. A trial gives `data`, `steps`, `seeds` and `set`; and `adapt` or `distil`, to name
-the trial that it starts from. Night labels judge designs here; no trial trains on them or picks weights by them.
+A trial gives `data`, a list of folders under DIR, and may give `recipe`, `set`, `steps` or `minutes`, `seeds`, `target`
+and `signals`. `adapt` or `distil` names the trial or bundled model that it starts from. Night labels judge designs
+here; no trial trains on them or picks weights by them.
 """
 
 import argparse
@@ -20,52 +21,62 @@ from statistics import mean
 
 import torch
 import yaml
+from scorecard import describe, scorecard
 
 import nightseg
+from nightseg.model.locate import bundled_names
 from nightseg.progress import cores
+from nightseg.training.folder import RunFolder
 from nightseg.training.loop import Interrupted
 
-FOOTAGE = {"camvid": "camvid/dusk-unlabelled", "mfnet": "mfnet/night-unlabelled"}
-SIGNALS = {"camvid": ["camvid/day", "camvid/dusk", "mfnet/night"], "mfnet": ["mfnet/night"]}
+SIGNALS = ["bdd/night", "nuimages/night", "bdd/day"]
 
 
-def run(name: str, trial: dict, seed: int, arguments: argparse.Namespace, deadline: float) -> None:
-    data, out = arguments.data, arguments.out / f"{name}.{seed}"
-    if (out / "scores.json").exists() or time.time() > deadline:
+def run(name: str, trial: dict, seed: int, data: Path, runs: Path) -> None:
+    out, started = runs / f"{name}.{seed}", time.time()
+    if (out / "scores.json").exists():
         return
-    logging.getLogger("nightseg").setLevel(logging.ERROR)
-    torch.set_num_threads(max(cores() // arguments.jobs, 1))
-    started, train = time.time(), data / trial["data"] / "train"
+    sets, target = [data / one for one in trial["data"]], data / trial["target"] if "target" in trial else None
     options = {key: trial.get(key) for key in ("recipe", "steps", "minutes")}
-    options |= {"settings": trial.get("set"), "seed": seed, "resume": True, "report": False}
+    options |= {"settings": trial.get("set"), "seed": seed, "resume": RunFolder(out).started, "report": False}
+    parent = trial.get("adapt") or trial.get("distil")
+    if parent and parent not in bundled_names():
+        parent = runs / f"{parent}.{seed}"
+        while not (parent / "metrics.json").exists():
+            time.sleep(1)
+    if "adapt" in trial:
+        nightseg.adapt(parent, sets, target, out, method=trial.get("method"), **options)
+    elif "distil" in trial:
+        nightseg.distil(parent, sets, out, target=target, **options)
+    else:
+        nightseg.train(sets, out, target=target, **options)
+    card = scorecard(out, data, trial.get("signals", SIGNALS))
+    (out / "scores.json").write_text(json.dumps(card))
+    metrics = json.loads((out / "metrics.json").read_text())
+    heading = f"{name}.{seed}: {metrics['steps']} steps, {time.time() - started:.0f} s. {metrics['rejected'] or ''}"
+    print(heading, describe(card), sep="\n", flush=True)
+
+
+def run_in_worker(threads: int, *arguments: object) -> None:
+    logging.getLogger("nightseg").setLevel(logging.ERROR)
+    torch.set_num_threads(threads)
     try:
-        if parent := trial.get("adapt") or trial.get("distil"):
-            model = parent if parent in ("default", "accurate") else arguments.out / f"{parent}.{seed}"
-            while isinstance(model, Path) and not (model / "metrics.json").exists() and time.time() < deadline:
-                time.sleep(1)
-            target = data / FOOTAGE[trial.get("footage", trial["data"])]
-            if "adapt" in trial:
-                nightseg.adapt(model, train, target, out, method=trial.get("method"), **options)
-            else:
-                nightseg.distil(model, train, out, target=target, **options)
-        else:
-            nightseg.train(train, out, **options)
-        figures = {}
-        for score in nightseg.evaluate([data / signal for signal in trial.get("signals", SIGNALS[trial["data"]])], out):
-            shared = {name: iou for name, iou in score.iou.items() if iou is not None}
-            figures |= shared if score.unscored else {Path(score.data).name: score.miou}
-        (out / "scores.json").write_text(json.dumps(figures))
-        rejected = json.loads((out / "metrics.json").read_text()).get("rejected") or ""
-        print(
-            f"{name}.{seed} {time.time() - started:.0f}s",
-            *(f"{value:.1f}" for value in figures.values()),
-            rejected,
-            flush=True,
-        )
+        run(*arguments)
     except Interrupted:
         os._exit(1)  # or the pool would start the next trial
     except Exception:
         traceback.print_exc(limit=-4)
+
+
+def summarise(name: str, runs: Path) -> str:
+    """Each figure's mean over the seeds, and half its range."""
+    columns = defaultdict(list)
+    for path in sorted(runs.glob(f"{name}.[0-9]/scores.json")):
+        for signal, record in json.loads(path.read_text()).items():
+            for figure in record.keys() & {"miou", "boundary", "car", "person"}:
+                columns[f"{signal} {figure}"].append(record[figure])
+    cells = (f"{key} {mean(row):.1f} ±{(max(row) - min(row)) / 2:.1f}" for key, row in sorted(columns.items()))
+    return f"{name:20}" + "  ".join(cells)
 
 
 def main() -> None:
@@ -74,22 +85,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=1e9, help="start no trial after this long")
+    parser.add_argument("--only", nargs="+")
     arguments = parser.parse_args()
-    trials = {name: trial for name, trial in yaml.safe_load(arguments.trials.read_text()).items() if name[0] != "_"}
+    trials = yaml.safe_load(arguments.trials.read_text())
+    trials = {name: trials[name] for name in arguments.only or trials if name[0] != "_"}
+    threads = max(cores() // arguments.jobs, 1)
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         for name, trial in trials.items():
             for seed in trial.get("seeds", [0]):
-                pool.submit(run, name, trial, seed, arguments, time.time() + arguments.seconds)
-    for name in trials:
-        columns = defaultdict(list)
-        for path in sorted(arguments.out.glob(f"{name}.[0-9]/scores.json")):
-            for signal, value in json.loads(path.read_text()).items():
-                columns[signal].append(value)
-        cells = (
-            f"{signal} {mean(values):.1f} ±{(max(values) - min(values)) / 2:.1f}" for signal, values in columns.items()
-        )
-        print(f"{name:24}", *cells, sep="  ")
+                pool.submit(run_in_worker, threads, name, trial, seed, arguments.data, arguments.out)
+    print(*(summarise(name, arguments.out) for name in trials), sep="\n")
 
 
 if __name__ == "__main__":

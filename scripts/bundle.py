@@ -1,20 +1,51 @@
-"""`python scripts/bundle.py RUN NAME DATA...` bundles a run's model in 16 bits, with its scores on DATA."""
+"""Rebuild a bundled model from its recipe, and store it in 16 bits with its scores.
 
-import sys
+    python scripts/bundle.py accurate|default|fast DATA [--out RUN]
+
+DATA holds bdd/, kitti/, camvid/ and nuimages/. Build `accurate` first, since it teaches the others. A stopped run goes
+on where it was.
+"""
+
+import argparse
+import logging
 from pathlib import Path
 
 from msgspec.structs import replace
 
 import nightseg
-from nightseg.model.locate import BUNDLED, locate
+from nightseg.model.locate import BUNDLED
 from nightseg.model.store import read_model, write_model
+from nightseg.training.folder import RunFolder
+from nightseg.training.settings import recipe_content
 
-run, name, *data = sys.argv[1:]
-(network, card), path = read_model(locate(run)), BUNDLED / f"{name}.safetensors"
-write_model(path, network, card, half=True)
-scores = {
-    "/".join(Path(score.data).parts[-2:]): round(score.miou, 1)
-    for score in nightseg.evaluate(data, nightseg.load(path, float32=True))
+RECIPES = Path(__file__).parent.parent / "recipes"
+LABELLED, FOOTAGE = ("bdd/train", "kitti/train", "camvid/train"), "bdd/night-unlabelled"
+SCORED = {
+    "bdd/day": "bdd/day",
+    "bdd/night": "bdd/night (model-labelled)",
+    "nuimages/night": "nuimages/night (model-labelled)",
 }
-write_model(path, network, replace(card, scores=scores), half=True)
-print(name, scores, f"{path.stat().st_size / 1e6:.1f} MB")
+
+
+def bundle(name: str, data: Path, run: RunFolder) -> None:
+    recipe = RECIPES / f"bundled-{name}.yaml"
+    if run.read_metrics() is None:
+        target = data / FOOTAGE if recipe_content(recipe).get("teacher") else None
+        nightseg.train([data / one for one in LABELLED], run.path, recipe=recipe, target=target, resume=run.started)
+    (network, card), path = read_model(run.model), BUNDLED / f"{name}.safetensors"
+    write_model(path, network, card, half=True)
+    found = nightseg.evaluate([data / one for one in SCORED], path)
+    scores = {title: round(score.miou, 1) for title, score in zip(SCORED.values(), found, strict=True)}
+    write_model(path, network, replace(card, scores=scores), half=True)
+    print(name, scores, f"{path.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=("accurate", "default", "fast"))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path)
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("nightseg").setLevel(logging.INFO)
+    bundle(arguments.name, arguments.data, RunFolder(arguments.out or Path("runs", f"bundled-{arguments.name}")))

@@ -10,17 +10,21 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nightseg
-from nightseg.data.classes import CAMVID_NAMES
+from nightseg.data.classes import CAMVID
+from nightseg.data.label_space import LabelSpace
 from nightseg.model.build import build
-from nightseg.model.spec import Spec
+from nightseg.model.spec import Card, Spec
 from nightseg.model.store import read_model
 from nightseg.nn.dlinv import Decomposer
-from nightseg.training.augment import Lighting
+from nightseg.studies.dlinv import Decompose
 from nightseg.training.cluster import launch
 from nightseg.training.loop import Hooks, Loop
-from nightseg.training.losses import LabelLoss, soft_cross_entropy
-from nightseg.training.objectives import OBJECTIVES, Decompose
-from nightseg.training.recipe import Loss, make_recipe, recipe_content
+from nightseg.training.losses import LabelLoss
+from nightseg.training.methods import METHODS, Setup
+from nightseg.training.methods.distil import soft_cross_entropy
+from nightseg.training.parents import Parent
+from nightseg.training.recipe import Loss
+from nightseg.training.settings import make_recipe, recipe_content
 from nightseg.training.views import views
 
 
@@ -44,10 +48,9 @@ def in_float32(monkeypatch):
     torch.manual_seed(0)
 
 
-def make(kind, recipe, spec):
-    return OBJECTIVES[kind](
-        recipe, build(spec, 11), Lighting(recipe.augment, CAMVID_NAMES), LabelLoss(recipe.loss, np.ones(11))
-    )
+def make(kind, recipe, spec, network=None, teacher=None):
+    card, space = Card(spec, CAMVID.names, CAMVID.colours, (96, 128)), LabelSpace(CAMVID.names)
+    return METHODS[kind](Setup(recipe, network or build(spec, 11), card, space, None, None, teacher=teacher))
 
 
 def losses_of(objective, batch):
@@ -68,9 +71,7 @@ def test_each_objective_lowers_its_losses(kind, falling, batch, run):
     recipe = make_recipe(
         {"steps": 25, "distil": {"soft": 1, "temperature": 1}, "optimiser": {"rate": 0.01}, "augment": {"night": 0}}
     )
-    objective = make(kind, recipe, Spec(encoder="toy-norm"))
-    if kind == "distil":
-        objective.with_teacher(nightseg.load(run, device="cpu").network)
+    objective = make(kind, recipe, Spec(encoder="toy-norm"), teacher=Parent.read(run / "model.safetensors", "run"))
     history = losses_of(objective, batch)
     assert all(history[-1][f"loss/{name}"] < 0.98 * history[0][f"loss/{name}"] for name in falling)
 
@@ -88,7 +89,7 @@ def test_self_training_moves_only_the_head_and_towards_what_the_views_agree_on(r
     recipe = make_recipe(
         {"steps": 40, "footage": {"dropout": 0, "temperature": 1, "renewals": 1e-3}}
     )  # a still teacher
-    objective = OBJECTIVES["self-train"](recipe, network, None, LabelLoss(recipe.loss, np.ones(11)))
+    objective = make("self-train", recipe, None, network)
     losses_of(objective, features)
 
     plain, mirrored, large = (before.logits(rgb)[0] for rgb in views(model, night))
@@ -104,7 +105,10 @@ def test_self_training_moves_only_the_head_and_towards_what_the_views_agree_on(r
 @given(seed=st.integers(0, 999), balance=st.floats(0, 1))
 def test_the_soft_loss_is_least_at_the_answer_whatever_the_class_weights(seed, balance):
     answer = 3 * torch.randn(1, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
-    logits, loss = answer.clone().requires_grad_(), LabelLoss(Loss(class_balance=balance), np.array([90, 9, 1]))
+    logits, loss = (
+        answer.clone().requires_grad_(),
+        LabelLoss(Loss(class_balance=balance), LabelSpace("abc"), np.array([90, 9, 1])),
+    )
     assert torch.autograd.grad(loss.soft([logits], [answer]), logits)[0].abs().max() < 1e-6
 
 
@@ -189,9 +193,9 @@ def test_label_loss_is_weighted_cross_entropy_and_zero_without_labels():
     network, logits = build(Spec(encoder="toy"), 3), torch.randn(2, 3, 8, 8, requires_grad=True)
     labels = torch.randint(3, (2, 8, 8))
     labels[0, :4] = -100
-    weighted = LabelLoss(Loss(class_balance=0.5, dice=0), np.array([16, 4, 1]))
+    weighted = LabelLoss(Loss(class_balance=0.5, dice=0), LabelSpace("abc"), np.array([16, 4, 1]) * 100)
     assert_close(weighted(network, [logits], labels), F.cross_entropy(logits, labels, torch.tensor([0.25, 0.5, 1])))
-    empty = LabelLoss(Loss(), np.ones(3))(network, [logits], torch.full_like(labels, -100))
+    empty = LabelLoss(Loss(), LabelSpace("abc"), np.ones(3))(network, [logits], torch.full_like(labels, -100))
     assert empty == 0
     assert not torch.autograd.grad(empty, logits)[0].any()
 

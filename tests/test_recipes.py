@@ -4,7 +4,8 @@ from helpers import ROOT, write
 import nightseg
 from nightseg.errors import UsageError
 from nightseg.training.optimisers import Plateau, rate_factor
-from nightseg.training.recipe import make_recipe, parse_settings, recipe_content, to_yaml
+from nightseg.training.recipe import to_yaml
+from nightseg.training.settings import make_recipe, parse_settings, recipe_content
 
 
 def recipe(name, *settings):
@@ -34,7 +35,7 @@ def test_a_resolved_recipe_reads_back_the_same(name, tmp_path):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("optimizer.rate=1", "Did you mean 'optimiser'"),
+        ("optimizer.rate=1", "Did you mean 'optimiser.rate'"),
         ("model.encodr=x", "Did you mean 'model.encoder'"),
         ("batch=0", ">= 1 - at `batch`"),
         ("optimiser.rate=fast", "optimiser.rate"),

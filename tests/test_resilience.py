@@ -29,7 +29,7 @@ def at_step(monkeypatch, step, action):
 
     def take_step(self, *arguments):
         original(self, *arguments)
-        if self.position.step == step:
+        if self.progress.step == step:
             action(self.objective)
 
     monkeypatch.setattr(Loop, "_step", take_step)
@@ -48,7 +48,8 @@ def test_interrupting_and_resuming_gives_the_same_weights(kind, run, day, night,
             return nightseg.distil(run, day, out, target=night / "images", **options, **ON_CPU)
         return nightseg.adapt(run, day, night / "images", out, method=kind, **options, **ON_CPU)
 
-    options = {"steps": 10, "seed": 3, "settings": TINY | {"model.input": "W", "footage.guard": False}}
+    own = {"adversarial": {"crop": [64, 64]}, "self-train": {"footage.guard": False}}
+    options = {"steps": 10, "seed": 3, "settings": own.get(kind, TINY | {"model.input": "W"})}
     start(tmp_path / "whole", **options)
     at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT if kind == "train" else signal.SIGTERM))
     with pytest.raises(Interrupted, match="after step 5"):
@@ -85,7 +86,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(day, tmp_path, monkeypatch, 
 
 
 def train_on(day, out):
-    nightseg.train(day, out, settings=ALWAYS_SAVING, steps=10**6, resume=True, **ON_CPU)
+    nightseg.train(day, out, settings=ALWAYS_SAVING, steps=10**6, resume=(out / ".lock").exists(), **ON_CPU)
 
 
 def test_twenty_kills_lose_no_finished_checkpoint(day, tmp_path):

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import nightseg
 from nightseg import NightsegError
 from nightseg.studies.retrieval import ranks
-from nightseg.training.recipe import make_recipe, recipe_content
+from nightseg.training.settings import make_recipe, recipe_content
 
 pytest.importorskip("mitsuba")
 

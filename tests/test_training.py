@@ -14,8 +14,9 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
-from nightseg.training.guard import Conduct, harm, needless
+from nightseg.training.guard import Behaviour, harm, nothing_to_gain
 from nightseg.training.recipe import Augment
+from nightseg.training.sources import Source
 
 STEM = "encoder.encoder.stages.0.0.weight"
 
@@ -69,9 +70,9 @@ def test_seeds_repeat_and_leave_the_callers_generator_alone(day, tmp_path):
 @given(step=st.integers(0, 9999))
 def test_a_picture_and_its_mask_move_together(step, tmp_path_factory):
     mask = np.kron(np.arange(12, dtype=np.uint8).reshape(3, 4), np.ones((30, 30), np.uint8))
-    store = FrameStore(tmp_path_factory.mktemp("cache"), lambda *size: size, None, shared=True)
+    store = FrameStore(tmp_path_factory.mktemp("cache"), lambda *size: size)
     store.put(0, np.dstack([mask * 20] * 3), mask)
-    rgb, labels = Sampler(store, np.ones((1, 12)), (64, 80), Augment(zoom=(0.5, 2), rotate=20), 2, (0,))(step)
+    rgb, labels = Sampler([Source(store, np.ones((1, 12)))], (64, 80), Augment(zoom=(0.5, 2), rotate=20), 2, (0,))(step)
     assert (((rgb[:, 0] * 255 / 20 - labels).abs() < 0.01) | (labels == -100)).float().mean() > 0.85
     assert (labels != -100).float().mean() > 0.4
 
@@ -86,7 +87,7 @@ def test_a_used_folder_is_never_destroyed(run, day, night, tmp_path):
         nightseg.train(make_dataset(tmp_path / "fewer", count=3), run, resume=True)
     shutil.copy(run / "model.safetensors", tmp_path)
     with pytest.raises(NightsegError, match="would overwrite"):
-        nightseg.train(day, tmp_path, settings=TINY, steps=1, resume=True)
+        nightseg.train(day, tmp_path, settings=TINY, steps=1)
     assert (run / "model.safetensors").read_bytes() == before
 
 
@@ -98,7 +99,7 @@ def test_fine_tuning_on_other_classes_keeps_the_encoder(run, day, tmp_path, capl
     caplog.set_level(logging.INFO, "nightseg")
     model = nightseg.train(data, tmp_path / "run", init=run, settings={"optimiser.rate": 1e-9}, steps=1, report=False)
     assert model.classes == ["x", "y", "z"]
-    assert "class layer is reset" in caplog.text
+    assert "These are new: x, y, z" in caplog.text
     torch.testing.assert_close(weights(tmp_path / "run")[STEM], weights(run)[STEM])
 
 
@@ -158,7 +159,7 @@ def test_a_fused_model_is_one_file_that_every_command_takes(run, day, night, tmp
             method=method,
             steps=1,
             report=False,
-            settings={"footage.guard": False},
+            settings={"footage.guard": False} if method == "self-train" else {},
         )
         assert adapted.card.spec.fusion == "cmode"
 
@@ -182,7 +183,7 @@ def test_empty_tiny_and_daytime_targets_are_called_so(run, day, tmp_path, caplog
 
 
 def test_harmful_adaptation_returns_the_unadapted_model(run, day, night, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("nightseg.training.run.needless", lambda day, night: None)
+    monkeypatch.setattr("nightseg.training.methods.self_train.nothing_to_gain", lambda day, night: None)
     wrecking = {"optimiser.rate": 30, "footage.renewals": 1000}
     nightseg.adapt(run, day, night / "images", tmp_path, settings=wrecking, steps=3, report=False)
     assert same_tensors(weights(tmp_path), weights(run))
@@ -197,17 +198,22 @@ def test_footage_that_the_model_is_steady_on_leaves_it_alone(run, day, tmp_path,
     assert not same_tensors(weights(tmp_path / "forced"), weights(run))
 
 
-def test_steadiness_is_compared_over_the_classes_seen_in_both():
+def test_agreement_is_compared_over_the_classes_seen_in_both():
     day = np.array([90, 70, 20, np.nan])
-    assert "agree to 77 and 80" in needless(day, np.array([88, 66, np.nan, 5]))
-    assert needless(day, np.array([85, 45, np.nan, 99])) is None
+    assert "agree to 77 and 80" in nothing_to_gain(day, np.array([88, 66, np.nan, 5]))
+    assert nothing_to_gain(day, np.array([85, 45, np.nan, 99])) is None
 
 
 def test_what_counts_as_harm():
     labels = np.repeat([0, 1, 2], [60, 35, 5])
     verdicts = [
-        harm(Conduct(50, labels), after, list("abc"))
-        for after in (Conduct(49, labels), Conduct(40, labels), Conduct(50, labels % 2), Conduct(50, labels[::-1]))
+        harm(Behaviour(50, labels), after, list("abc"))
+        for after in (
+            Behaviour(49, labels),
+            Behaviour(40, labels),
+            Behaviour(50, labels % 2),
+            Behaviour(50, labels[::-1]),
+        )
     ]
     assert verdicts[0] is None
     assert ["by day" in verdicts[1], "finding c" in verdicts[2], "changed its answer" in verdicts[3]] == [True] * 3

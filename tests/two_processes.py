@@ -18,7 +18,7 @@ def run_and_keep(self, batch_at, started=None):
     original(self, batch_at)
     kept = {
         "weights": dict(self.objective.named_parameters()),
-        "steps": self.position.step,
+        "steps": self.progress.step,
         "batch": next(iter(batch_at(0).values())),
     }
     torch.save(kept, out / f"{self.recipe.objective}-{os.environ['RANK']}.pt")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nightseg.report.commands import evaluate, stress
     from nightseg.studies import study
     from nightseg.training.commands import adapt, distil, train
-    from nightseg.training.recipe import recipes
+    from nightseg.training.settings import recipes
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,7 +50,7 @@ _HOMES = {
     "export": "inference.export",
     "invariant": "inference.invariant",
     "load": "inference.loading",
-    "recipes": "training.recipe",
+    "recipes": "training.settings",
     "segment": "inference.folders",
     "stress": "report.commands",
     "study": "studies",

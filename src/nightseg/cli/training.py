@@ -8,12 +8,16 @@ from typer import Argument, Option
 import nightseg
 from nightseg.cli import options as o
 
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled day data sets. FOLDER:SPLIT names one split.")]
+Weights = Annotated[
+    list[float] | None, Option("--weight", metavar="N", help="How often to draw from a data set. Give one for each.")
+]
+
 
 def _run_options(given: dict[str, Any]) -> Any:
-    return {
-        name: given[name]
-        for name in ("val", "recipe", "settings", "minutes", "steps", "seed", "resume", "device", "devices")
-    }
+    from nightseg.training.commands import Options
+
+    return {name: value for name, value in given.items() if name in Options.__annotations__}
 
 
 def _announce(out: Path) -> None:
@@ -24,9 +28,11 @@ def _announce(out: Path) -> None:
 
 
 def train(
-    data: o.Data,
+    data: Data,
     out: o.RunOut,
     val: o.Val = None,
+    weights: Weights = None,
+    class_map: o.ClassMap = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
     init: Annotated[str | None, Option(metavar="M", help="A model to fine-tune.")] = None,
@@ -46,11 +52,13 @@ def train(
 
 def adapt(
     model: Annotated[str, Argument(metavar="MODEL", help="The model to adapt, or a recipe to start from.")],
-    data: o.Data,
+    data: Data,
     target: Annotated[Path, Option(metavar="FOLDER|VIDEO", help="Unlabelled night footage.")],
     out: o.RunOut,
     method: Annotated[str | None, Option(help="self-train (the default), adversarial or statistics.")] = None,
     val: o.Val = None,
+    weights: Weights = None,
+    class_map: o.ClassMap = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
     minutes: o.Minutes = None,
@@ -68,10 +76,12 @@ def adapt(
 
 def distil(
     teacher: Annotated[str, Argument(metavar="TEACHER", help="The model to learn from.")],
-    data: o.Data,
+    data: Data,
     out: o.RunOut,
     target: o.Target = None,
     val: o.Val = None,
+    weights: Weights = None,
+    class_map: o.ClassMap = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
     minutes: o.Minutes = None,

@@ -1,19 +1,21 @@
 """Matching two class lists by name, never by position."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES, IGNORE, meaning, spelling
+from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES, meaning, spelling
 from nightseg.errors import NightsegError, unknown
 from nightseg.files import PathLike, read_yaml
 
-ClassMap = Mapping[str, str | None]
+# For a class, its other name; or the finer classes that it covers; or None to ignore it.
+ClassMap = Mapping[str, str | Sequence[str] | None]
 
 # The Cityscapes classes that CamVid's eleven fold into another.
-_INTO_CAMVID = {
+INTO_CAMVID = {
     "wall": "building",
     "trafficlight": "trafficsign",
     "terrain": "vegetation",
@@ -42,30 +44,52 @@ class Match:
 def read_class_map(source: PathLike | ClassMap | None) -> ClassMap:
     if source is None or isinstance(source, Mapping):
         return source or {}
-    return {str(name): None if to is None else str(to) for name, to in read_yaml(Path(source)).items()}
+    renames: dict[str, str | Sequence[str] | None] = {}
+    for name, to in read_yaml(Path(source)).items():
+        members = to if isinstance(to, list) else [to]
+        if not members or any(isinstance(member, list | dict) for member in members):
+            raise NightsegError(f"In {source}, '{name}' must be followed by a name, a list of names, or null.")
+        renames[str(name)] = None if to is None else list(map(str, to)) if isinstance(to, list) else str(to)
+    return renames
 
 
 def check_class_map(renames: ClassMap, names: Sequence[str]) -> None:
     """A name that no class list has is a typing slip."""
     known = set(map(spelling, names))
-    if strange := [name for name in renames if spelling(name) not in known]:
+    members = [member for finer in covered_classes(renames).values() for member in finer]
+    if strange := [name for name in (*renames, *members) if spelling(name) not in known]:
         raise unknown("class in the class map", strange[0], names)
+
+
+def covered_classes(renames: ClassMap) -> dict[str, Sequence[str]]:
+    """The lines of the form `vehicle: [car, truck]`."""
+    return {name: to for name, to in renames.items() if to is not None and not isinstance(to, str)}
+
+
+def renamed(names: Sequence[str], renames: ClassMap) -> list[str | None]:
+    """`names` after the lines that rename or ignore a class."""
+    plain = {spelling(name): to for name, to in renames.items() if to is None or isinstance(to, str)}
+    return [plain.get(spelling(name), name) for name in names]
+
+
+def is_camvid(names: Sequence[str]) -> bool:
+    return set(map(meaning, names)) == set(map(meaning, CAMVID_NAMES))
 
 
 def match_classes(model: Sequence[str], data: Sequence[str], renames: ClassMap | None = None) -> Match:
     """`renames` gives classes of either side another name before matching. None ignores a class of the data."""
     renames = renames or {}
-    renamed = {spelling(name): to for name, to in renames.items()}
-    model_names = [renamed.get(spelling(name), name) for name in model]
-    data_names = [renamed.get(spelling(name), name) for name in data]
-    model_keys, data_keys = _keys(model_names), _keys(data_names)
+    merged = {member: name for name, finer in covered_classes(renames).items() for member in finer}
+    model_names, data_names = (renamed(names, {**merged, **renames}) for names in (model, data))
+    model_keys, data_keys = class_keys(model_names), class_keys(data_names)
 
     shown = {key: name for name, key in reversed(list(zip(data_names, data_keys, strict=True)))}
-    if {frozenset(map(meaning, model)), frozenset(map(meaning, data))} == {
-        frozenset(map(meaning, names)) for names in (CITYSCAPES_NAMES, CAMVID_NAMES)
-    }:
-        model_keys, data_keys = ([_INTO_CAMVID.get(key or "", key) for key in keys] for keys in (model_keys, data_keys))
-        shown |= {meaning(name): name for name in min(model, data, key=len)}
+    for coarse, fine in ((model, data), (data, model)):
+        if is_camvid(coarse) and set(map(meaning, fine)) >= set(map(meaning, CITYSCAPES_NAMES)):
+            model_keys, data_keys = (
+                [INTO_CAMVID.get(key or "", key) for key in one] for one in (model_keys, data_keys)
+            )
+            shown |= {meaning(name): name for name in coarse}
     common = [key for key in dict.fromkeys(data_keys) if key is not None and key in model_keys]
     if not common:
         raise NightsegError(
@@ -81,26 +105,11 @@ def match_classes(model: Sequence[str], data: Sequence[str], renames: ClassMap |
     )
 
 
-def relabelling(data: Sequence[str], model: Sequence[str]) -> np.ndarray:
-    """A table from the data's class indices to the model's, for training a model further. It must know them all."""
-    match = match_classes(model, data)
-    if match.unscored:
-        raise NightsegError(
-            f"The model does not know the data's classes {', '.join(match.unscored)}. "
-            "Train it on this data first, with `nightseg train DATA --init MODEL`."
-        )
-    table = np.full(256, IGNORE, np.uint8)
-    for index, shared in enumerate(match.truth):
-        # A label that could be any of several of the model's classes teaches nothing safe.
-        (candidates,) = np.nonzero(match.predicted == shared)
-        table[index] = candidates[0] if len(candidates) == 1 else IGNORE
-    return table
-
-
-def _keys(names: Sequence[str | None]) -> list[str | None]:
+def class_keys(names: Sequence[str | None]) -> list[str | None]:
     """Synonyms count as one class, unless the list tells them apart (a 'bike' beside a 'bicycle')."""
     spellings = {spelling(name) for name in names if name is not None}
-    ambiguous = {name for name in spellings if sum(meaning(other) == meaning(name) for other in spellings) > 1}
+    uses = Counter(map(meaning, spellings))
+    ambiguous = {name for name in spellings if uses[meaning(name)] > 1}
     return [
         None if name is None else spelling(name) if spelling(name) in ambiguous else meaning(name) for name in names
     ]

@@ -17,7 +17,7 @@ _KINDS = {
 
 
 def region_tables(names: Sequence[str]) -> dict[str, np.ndarray]:
-    """For each kind that the list has, 256 weights by class index."""
-    meanings = ([meaning(name) for name in names] + [""] * 256)[:256]
+    """For each kind that the list has, a weight for each name, and a last one of 0 for unlabelled pixels."""
+    meanings = [*map(meaning, names), ""]
     tables = {kind: np.isin(meanings, members).astype(np.float32) for kind, members in _KINDS.items()}
     return {kind: table for kind, table in tables.items() if table.any()}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 from functools import partial
 
+import torch
 from msgspec.structs import replace
 
 from nightseg.errors import NightsegError, choose
@@ -11,17 +12,18 @@ from nightseg.model import hub
 from nightseg.model.spec import Spec
 from nightseg.nn import densenet
 from nightseg.nn.encoders import (
+    SUPPORTED,
     Branch,
     ConvEncoder,
     Detail,
     Encoder,
     TimmEncoder,
     ViTEncoder,
-    hub_repository,
     is_transformer,
+    published,
 )
 from nightseg.nn.fusion import Average, Fused, Gated
-from nightseg.nn.heads import AsppHead, ClassifierHead, Head, LightHead
+from nightseg.nn.heads import AsppHead, ClassifierHead, Head, LightHead, SubpixelHead
 from nightseg.nn.network import Network, Plain
 from nightseg.nn.norms import batch_norms, use_instance_norm
 from nightseg.nn.refinenet import RefineNetHead
@@ -38,6 +40,7 @@ ENCODERS: dict[str, Callable[[int], Encoder]] = {
 }
 HEADS: dict[str, Callable[..., Head]] = {
     "light": LightHead,
+    "subpixel": SubpixelHead,
     "refinenet": RefineNetHead,
     "refinenet-narrow": partial(RefineNetHead, width=64),  # as much narrower as ResNet-18 is than ResNet-101
     "aspp": AsppHead,
@@ -47,6 +50,8 @@ HEADS: dict[str, Callable[..., Head]] = {
     "classifier-flat": partial(ClassifierHead, cells=3),
 }
 
+_DETAILED_HEADS = ("light", "subpixel")
+
 
 def resolve(spec: Spec) -> Spec:
     """Settle each "auto": a transformer is frozen, takes a token each 16 pixels, and gets a W-floor detail branch."""
@@ -55,7 +60,7 @@ def resolve(spec: Spec) -> Spec:
     automatic = {
         "frozen": transformer and pretrained,
         "stride": 16 if transformer else 8 if spec.head.startswith("aspp") and spec.encoder not in ENCODERS else None,
-        "detail": "W-floor" if transformer and spec.head == "light" else None,
+        "detail": "W-floor" if transformer and spec.head in _DETAILED_HEADS else None,
     }
     settled = {field: value for field, value in automatic.items() if getattr(spec, field) == "auto"}
     return replace(spec, pretrained=pretrained, **settled)
@@ -74,8 +79,8 @@ def build(spec: Spec, classes: int, fetch: bool | Collection[str] = True) -> Net
         encoder = Fused([encoder, *(_branch(other, fetch) for other in others)], spec.fusion)
     widths, strides, detail = encoder.widths, encoder.strides, None
     if spec.detail:
-        if spec.head != "light":
-            raise NightsegError(f"Only the light head reads a detail branch, not '{spec.head}'. Set model.detail=null.")
+        if spec.head not in _DETAILED_HEADS:
+            raise NightsegError(f"The head '{spec.head}' reads no detail branch. Set model.detail=null.")
         edges = representation(spec.detail, spec.padding)
         detail = Branch(edges, Detail(edges.channels))
         widths, strides = detail.widths + widths, detail.strides + strides
@@ -86,6 +91,34 @@ def build(spec: Spec, classes: int, fetch: bool | Collection[str] = True) -> Net
         if detail:
             use_instance_norm(detail)
     return Plain(encoder, head, detail)
+
+
+def refuse_unsupported(spec: Spec) -> None:
+    """Try each timm encoder's architecture, before any download. Stored models are not held to this."""
+    for name in _timm_names(spec):
+        published(name)
+        try:
+            with torch.no_grad(), torch.random.fork_rng([]):
+                # The tokens do not depend on the depth, and a shallow transformer is quick to build.
+                probe = (
+                    ViTEncoder(name, 3, None, None, 0, depth=1) if is_transformer(name) else ConvEncoder(name, 3, None)
+                )
+                works = probe.eval().works_as_published(3)
+        except (NightsegError, AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
+            works = False
+        if not works:
+            raise NightsegError(f"nightseg cannot run the encoder '{name}' as it was published. {SUPPORTED}")
+
+
+def encoder_terms(spec: Spec) -> list[str]:
+    """A line for each pretrained encoder, with the licence that timm gives for its weights."""
+    configs = [published(name) for name in _timm_names(spec)] if spec.pretrained else []
+    return [f"Encoder {one.hf_hub_id}: {one.license or 'see its page for the licence'}." for one in configs]
+
+
+def _timm_names(spec: Spec) -> list[str]:
+    names = [spec.encoder, *(other.encoder or spec.encoder for other in spec.beside)]
+    return [name for name in dict.fromkeys(names) if name not in ENCODERS]
 
 
 def combine(fusion: str, experts: list[Network], classes: int) -> Network:
@@ -107,6 +140,9 @@ def _branch(spec: Spec, fetch: bool | Collection[str]) -> Branch:
         encoder = ENCODERS[spec.encoder](planes.channels)
     else:
         encoder = _timm_encoder(spec, planes.channels, fetch)
+        if spec.statistics == "encoder":
+            config = published(spec.encoder)
+            planes.use_rgb_statistics(config.mean, config.std)
     if spec.norm != "batch":
         if not batch_norms(encoder):
             raise NightsegError(
@@ -117,7 +153,7 @@ def _branch(spec: Spec, fetch: bool | Collection[str]) -> Branch:
 
 
 def _timm_encoder(spec: Spec, channels: int, fetch: bool | Collection[str]) -> TimmEncoder:
-    repository, weights = hub_repository(spec.encoder), None
+    repository, weights = published(spec.encoder).hf_hub_id, None
     if spec.pretrained and (fetch if isinstance(fetch, bool) else repository in fetch):
         if repository is None:
             raise NightsegError(f"timm publishes no weights for '{spec.encoder}'. Set model.pretrained=false.")

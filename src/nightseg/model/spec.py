@@ -1,14 +1,16 @@
 """Frozen, serialisable descriptions of a model. No PyTorch here: an ONNX file carries the same card."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
 
 from nightseg.data.classes import Classes, Colour
 from nightseg.errors import NightsegError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "nightseg"
 # Below this, the coarsest features of a convolutional encoder would be a single pixel.
 SHORTEST_SIDE = 64
@@ -30,12 +32,14 @@ class Spec(Record, frozen=True):
 
     input: str | tuple[str, ...] = "rgb"
     standardise: Literal["fixed", "image", "none"] = "fixed"
+    # Whose mean and spread standardise RGB: those that the encoder was pretrained with, or ImageNet's.
+    statistics: Literal["encoder", "imagenet"] = "encoder"
     padding: Literal["replicate", "zeros"] = "replicate"
     encoder: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
     frozen: bool | Literal["auto"] = "auto"
-    adapters: int = 0
-    stride: int | Literal["auto"] | None = "auto"
+    adapters: Annotated[int, Meta(ge=0, le=1024)] = 0
+    stride: Annotated[int, Meta(ge=2, le=64)] | Literal["auto"] | None = "auto"
     norm: Literal["batch", "instance", "instance-early"] = "batch"
     head: str = "light"
     detail: str | None = "auto"
@@ -89,6 +93,11 @@ def longest_side(size: tuple[int, int]) -> int:
     return 4 * max(size)
 
 
+def from_format_1(spec: Spec) -> Spec:
+    """Format 1 gave every encoder ImageNet's statistics."""
+    return replace(spec, statistics="imagenet", experts=tuple(map(from_format_1, spec.experts)))
+
+
 class _Version(msgspec.Struct):
     format: int
 
@@ -106,6 +115,9 @@ def decode_card(text: str | None, source: object) -> Card:
             raise NightsegError(
                 f"{source} is in the newer format {version}; this nightseg reads {FORMAT_VERSION}. Upgrade nightseg."
             )
-        return msgspec.json.decode(text, type=Card)
+        card = msgspec.json.decode(text, type=Card)
+        return (
+            card if version == FORMAT_VERSION else replace(card, spec=from_format_1(card.spec), format=FORMAT_VERSION)
+        )
     except msgspec.DecodeError as error:
         raise NightsegError(f"{source} has a damaged description ({error}). Copy the file again.") from None

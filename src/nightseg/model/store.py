@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from nightseg.errors import NightsegError
@@ -41,16 +41,19 @@ def write_model(path: Path, network: Network, card: Card, half: bool = False) ->
         partial.write_bytes(save(tensors, {METADATA_KEY: encode_card(card)}))
 
 
+def read_card(path: Path) -> Card:
+    try:
+        with safe_open(path, "pt") as file:
+            return decode_card((file.metadata() or {}).get(METADATA_KEY), path)
+    except SafetensorError as error:
+        raise NightsegError(f"{path} is cut short, or is not a model file ({error}). Copy it again.") from None
+
+
 @torch.random.fork_rng([])  # building draws weights, which should not disturb the caller's seed
 def read_model(path: Path) -> tuple[Network, Card]:
     if is_pytorch_file(path):
         return read_reference(path)
-    try:
-        with safe_open(path, "pt") as file:
-            card = decode_card((file.metadata() or {}).get(METADATA_KEY), path)
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (it is not iterable)
-    except SafetensorError as error:
-        raise NightsegError(f"{path} is cut short, or is not a model file ({error}). Copy it again.") from None
+    card, tensors = read_card(path), load_file(path)
     network = build(card.spec, len(card.classes), fetch={encoder.repository for encoder in card.borrowed.values()})
     for prefix, expected in card.borrowed.items():
         if network.get_submodule(prefix.removesuffix(".body.")).borrowed != (expected.repository, expected.checksum):

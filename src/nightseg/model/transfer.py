@@ -1,23 +1,41 @@
 """Starting one network from another's weights."""
 
 import logging
+from collections.abc import Sequence
 from typing import Literal
 
 from timm.models import adapt_input_conv
 from torch import nn
 
+from nightseg.data.label_space import same_classes
 from nightseg.errors import NightsegError
 from nightseg.nn.network import Network
 
 log = logging.getLogger(__name__)
 
 
-def transfer(source: Network, target: Network, same_classes: bool, stem: Literal["sum", "reset"], name: str) -> None:
-    """Copy whatever fits. A first convolution with other input planes is summed over them, or left as it is."""
-    theirs, ours = source.state_dict(), target.state_dict()
-    theirs = {key: value for key, value in theirs.items() if key in ours}
-    if not same_classes:
-        theirs = {key: value for key, value in theirs.items() if ".classify." not in f".{key}" and "gates." not in key}
+def transfer(
+    source: Network,
+    target: Network,
+    source_classes: Sequence[str],
+    classes: Sequence[str],
+    stem: Literal["sum", "reset"],
+    name: str,
+) -> None:
+    """Copy whatever fits, and of the class layer each class that matches by name or synonym.
+
+    A first convolution with other input planes is summed over them, or left as it is.
+    """
+    ours = target.state_dict()
+    theirs = {key: value for key, value in source.state_dict().items() if key in ours}
+    rows = {index: found[0] for index, found in enumerate(same_classes(classes, source_classes)) if found}
+    if list(rows.values()) != list(range(len(classes))) or len(classes) != len(source_classes):
+        # A gate's layers mix all the classes, so only its experts carry over.
+        theirs = {key: value for key, value in theirs.items() if not key.startswith(("gates.", "classify."))}
+        for key in [key for key in theirs if ".classify." in key and theirs[key].shape[1:] == ours[key].shape[1:]]:
+            layer = ours[key].clone()
+            layer[list(rows)] = theirs[key][list(rows.values())].to(layer)
+            theirs[key] = layer
     first = next(
         f"{key}.weight"
         for key, layer in target.named_modules()
@@ -34,7 +52,8 @@ def transfer(source: Network, target: Network, same_classes: bool, stem: Literal
     if sum(key in fitting for key in encoder) < len(encoder) / 3:
         raise NightsegError(f"{name} has another encoder than this recipe, so it cannot start it. Set model.encoder.")
     target.load_state_dict(fitting, strict=False)
-    if not same_classes:
-        log.info("Loaded the encoder from %s. Its classes differ, so the head's class layer is reset.", name)
-    else:
-        log.info("Starting from %s (%d of %d tensors).", name, len(fitting), len(ours))
+    log.info("Starting from %s (%d of %d tensors).", name, len(fitting), len(ours))
+    if unused := len(source.state_dict().keys() - fitting.keys()):
+        log.info("%d of its tensors have no place in the new network.", unused)
+    if new := [one for index, one in enumerate(classes) if index not in rows]:
+        log.info("It keeps %d of its classes. These are new: %s.", len(rows), ", ".join(new))

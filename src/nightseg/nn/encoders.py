@@ -1,6 +1,7 @@
 """Encoders: planes in, features out from fine to coarse, with their widths and strides declared."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,14 @@ import timm
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
-from timm.models import VisionTransformer, adapt_input_conv
+from timm.models import PretrainedCfg, VisionTransformer, adapt_input_conv
 from torch import Tensor, nn
 
-from nightseg.errors import NightsegError, unknown
+from nightseg.errors import NightsegError
 from nightseg.nn.representations import Representation
+
+SUPPORTED = "Use a timm convolutional network or plain vision transformer."
+_CLASSIFIER_KEYS = ("head.", "fc_norm.", "attn_pool.", "mask_token")
 
 
 class Encoder(nn.Module):
@@ -70,6 +74,9 @@ class TimmEncoder(Encoder):
         self.body.train(mode and not self.frozen)
         return self
 
+    def works_as_published(self, channels: int) -> bool:
+        raise NotImplementedError
+
 
 class ConvEncoder(TimmEncoder):
     """The stages of a timm convolutional network from stride 4 on."""
@@ -81,15 +88,43 @@ class ConvEncoder(TimmEncoder):
             options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights)}}
         try:
             self.body = timm.create_model(name, in_chans=channels, features_only=True, **options)
-        except (TypeError, AssertionError, RuntimeError) as error:
+        except (TypeError, AssertionError, RuntimeError, KeyError) as error:
+            if weights and "state_dict" in str(error):
+                raise _other_weights(weights, name) from None
             wanted = f"features at output stride {output_stride}" if output_stride else "a feature pyramid"
             raise NightsegError(f"The encoder '{name}' cannot give {wanted} ({error}). Try a ResNet.") from None
+        if weights and not _holds_all_of(self.body, load_file(weights), channels):
+            raise _other_weights(weights, name)
         info = self.body.feature_info
         self._first = sum(stride < 4 for stride in info.reduction())
         self.widths, self.strides = info.channels()[self._first :], info.reduction()[self._first :]
 
     def forward(self, planes: Tensor) -> list[Tensor]:
         return self.body(planes.contiguous(memory_format=torch.channels_last))[self._first :]
+
+    def works_as_published(self, channels: int) -> bool:
+        """Whether it takes any size, and gives features with their channels first."""
+        return [feature.shape[1] for feature in self(torch.zeros(1, channels, 72, 104))] == self.widths
+
+
+def _holds_all_of(body: nn.Module, file: dict[str, Tensor], channels: int) -> bool:
+    """timm loads a feature extractor leniently, and renames its keys. So look for each weight's values in the file."""
+
+    def signature(tensor: Tensor) -> tuple[int, ...]:
+        return tensor.numel(), *tensor.flatten()[:4].float().tolist()
+
+    stored, own = set(map(signature, file.values())), body.state_dict()
+    stem = channels != 3  # then timm has adapted the first convolution
+    missing = [weight for weight in body.parameters() if signature(weight) not in stored]
+    missing = [weight for weight in missing if not (stem and weight.dim() == 4 and weight.shape[1] == channels)]
+    # A deeper network's file would fill every layer too, but has more blocks in the same stages.
+    stages = {key.partition(".")[0] for key in own}
+    deeper = file.keys() >= own.keys() and any(key.partition(".")[0] in stages for key in file.keys() - own.keys())
+    return not missing and not deeper
+
+
+def _other_weights(path: Path, name: str) -> NightsegError:
+    return NightsegError(f"{path} does not hold the weights of '{name}'. Save that encoder's own file.")
 
 
 class Adapter(nn.Module):
@@ -109,28 +144,31 @@ class Adapter(nn.Module):
 class ViTEncoder(TimmEncoder):
     """The half-way, three-quarter and last blocks of a plain vision transformer, with a token each `stride` pixels."""
 
-    def __init__(self, name: str, channels: int, weights: Path | None, stride: int | None, adapters: int) -> None:
+    def __init__(
+        self, name: str, channels: int, weights: Path | None, stride: int | None, adapters: int, **options: Any
+    ) -> None:
         super().__init__()
         with torch.device("meta" if weights else "cpu"):  # drawing random weights takes longer than loading real ones
-            self.body = timm.create_model(name, in_chans=channels, num_classes=0)
+            self.body = timm.create_model(name, in_chans=channels, num_classes=0, **options)
         self.body.patch_embed.strict_img_size = False
         self.body.fc_norm, self.body.attn_pool = nn.Identity(), None
         if weights:
             state, first = load_file(weights), "patch_embed.proj.weight"
-            if any(
-                key not in state or state[key].shape[:1] != own.shape[:1] for key, own in self.body.state_dict().items()
-            ):
-                raise NightsegError(f"{weights} does not hold the weights of '{name}'.")
-            state[first] = state[first] if channels == 3 else adapt_input_conv(channels, state[first])
-            self.body.load_state_dict({key: state[key].float() for key in self.body.state_dict()}, assign=True)
+            if first in state and channels != 3:
+                state[first] = adapt_input_conv(channels, state[first])
+            used = {key: value.float() for key, value in state.items() if not key.startswith(_CLASSIFIER_KEYS)}
+            try:
+                self.body.load_state_dict(used, assign=True)
+            except RuntimeError:
+                raise _other_weights(weights, name) from None
         self._patch = self.body.patch_embed.patch_size[0]
         depth = len(self.body.blocks)
         self._taps = [depth // 2 - 1, 3 * depth // 4 - 1, depth - 1]
         self.widths, self.strides = [self.body.embed_dim] * 3, [stride or self._patch] * 3
-        self.adapters = nn.ModuleList(Adapter(layer, adapters) for layer in self._adaptable() if adapters)
+        self.adapters = nn.ModuleList(Adapter(layer, adapters) for layer in (self._adaptable() if adapters else ()))
 
     def merge_adapters_(self) -> None:
-        for layer, adapter in zip(self._adaptable(), self.adapters, strict=False):
+        for layer, adapter in zip(self._adaptable() if self.adapters else (), self.adapters, strict=True):
             assert isinstance(adapter, Adapter)
             layer.weight.data = torch.addmm(layer.weight, adapter.up.T, adapter.down.T)
             adapter.active = False
@@ -145,11 +183,21 @@ class ViTEncoder(TimmEncoder):
         tokens = body.norm_pre(self._tokens(resize(planes, (rows * self._patch, columns * self._patch))))
         features = []
         for index, block in enumerate(body.blocks):
+            # On a CPU, fused attention makes no use of bfloat16, and two plain products are twice as fast.
+            block.attn.fused_attn = not (planes.is_cpu and torch.is_autocast_enabled("cpu"))
             tokens = block(tokens)
             if index in self._taps:
                 patches = body.norm(tokens[:, body.num_prefix_tokens :])
                 features.append(patches.unflatten(1, (rows, columns)).permute(0, 3, 1, 2))
         return features
+
+    def works_as_published(self, channels: int) -> bool:
+        """Whether the tokens are timm's own, at the size that it was pretrained at. The blocks are timm's anyway."""
+        body = self.body
+        planes = torch.rand(1, channels, *body.patch_embed.img_size)
+        own, published = self._tokens(planes), body._pos_embed(body.patch_embed(planes))
+        plain = all(hasattr(block, "attn") for block in body.blocks)
+        return plain and own.shape == published.shape and torch.allclose(own, published, atol=1e-4)
 
     def _tokens(self, planes: Tensor) -> Tensor:
         # timm's own resampling of positions branches on the size, which would pin an export to one.
@@ -176,19 +224,17 @@ def _bicubic(like: Tensor, old: int, new: int) -> Tensor:
 
 def is_transformer(name: str) -> bool:
     architecture = name.partition(".")[0]
-    return timm.is_model(architecture) and (
-        timm.models.model_entrypoint(architecture).__module__ == VisionTransformer.__module__
-    )
+    modules = (VisionTransformer.__module__, timm.models.deit.__name__)
+    return timm.is_model(architecture) and timm.models.model_entrypoint(architecture).__module__ in modules
 
 
-def hub_repository(name: str) -> str | None:
-    """Where timm publishes an encoder's weights, if it does. An unknown name is an error."""
+def published(name: str) -> PretrainedCfg:
+    """What timm says of an encoder's weights: their place, statistics and licence. An unknown name is an error."""
     architecture = name.partition(".")[0]
     if not timm.is_model(architecture):
-        hint = str(unknown("encoder", architecture, timm.list_models())).partition(" Choose from")[0]
-        raise NightsegError(f"{hint} Any timm convolutional network or plain vision transformer will do.")
+        hint = "".join(f" Did you mean '{near}'?" for near in get_close_matches(architecture, timm.list_models(), 1))
+        raise NightsegError(f"Unknown encoder '{architecture}'.{hint} {SUPPORTED}")
     try:
-        config = timm.models.get_pretrained_cfg(name)
+        return timm.models.get_pretrained_cfg(name) or PretrainedCfg()
     except RuntimeError as error:
         raise NightsegError(f"timm has no weights named '{name}': {error}") from None
-    return config.hf_hub_id if config else None

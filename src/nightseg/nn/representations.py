@@ -37,7 +37,7 @@ class Representation(nn.Module):
             planes = self.planes(rgb)
         if raw or self.std == (1.0,):
             return planes
-        mean, std = torch.tensor([self.mean, self.std]).to(planes, non_blocking=True)[..., None, None]
+        mean, std = torch.tensor([self.mean, self.std]).to(planes, non_blocking=planes.is_cuda)[..., None, None]
         return (planes - mean) / std
 
     def picture(self, rgb: Tensor) -> Tensor:
@@ -116,7 +116,10 @@ class MeanSubtractedEdges(Edges):
         super().__init__("W", padding)
 
     def planes(self, rgb: Tensor) -> Tensor:
-        bgr = rgb.flip(1) * 255 - torch.tensor((104.007, 116.669, 122.679)).to(rgb, non_blocking=True)[:, None, None]
+        bgr = (
+            rgb.flip(1) * 255
+            - torch.tensor((104.007, 116.669, 122.679)).to(rgb, non_blocking=rgb.is_cuda)[:, None, None]
+        )
         return ciconv(bgr, "W", self.ciconv.acting_scale, padding=self.ciconv.padding)
 
 
@@ -150,6 +153,12 @@ class Stacked(Representation):
         self.parts = nn.ModuleList(parts)
         self.channels = sum(part.channels for part in parts)
         self.standardisation = standardisation
+
+    def use_rgb_statistics(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """Standardise the RGB parts as an encoder expects."""
+        for part in self.parts:
+            if isinstance(part, Fixed) and part.mean is _IMAGENET_MEAN and len(mean) == 3:
+                part.mean, part.std = mean, std
 
     def planes(self, rgb: Tensor) -> Tensor:
         planes = [part(rgb, raw=self.standardisation != "fixed") for part in self.parts]

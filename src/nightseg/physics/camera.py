@@ -13,10 +13,16 @@ _TO_YCC = (LUMA[0], (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 _FROM_YCC = ((1.0, 0.0, 1.402), (1.0, -0.344136, -0.714136), (1.0, 1.772, 0.0))
 
 
-def photograph(light: Tensor) -> Tensor:
-    """Each picture gets a camera of its own, drawn from PyTorch's generator."""
-    signal = auto_expose(light, log_uniform(light, 0.01, 0.15))
-    signal = motion_blur(signal + glare(signal) * log_uniform(light, 0.05, 0.5), uniform(light) ** 3 * 9)
+def photograph(light: Tensor, veiled: float = 0.0, exposure: Tensor | None = None) -> Tensor:
+    """Each picture gets a camera of its own, drawn from PyTorch's generator.
+
+    `veiled` is the share of pictures that glare washes out, and `exposure` the mean signal that each is metered to.
+    """
+    signal = auto_expose(light, log_uniform(light, 0.01, 0.15) if exposure is None else exposure)
+    signal = signal + glare(signal) * log_uniform(light, 0.05, 0.5)
+    if veiled:
+        signal = signal + veil(signal) * log_uniform(light, 0.2, 1.5) * chance(light, veiled)
+    signal = motion_blur(signal, uniform(light) ** 3 * 9)
     noise = sensor_noise(signal, log_uniform(light, 300, 50_000), log_uniform(light, 1e-4, 5e-3))
     # Demosaicing and denoising leave noise that is blotchy, and weaker in colour.
     noise = torch.lerp(noise, 1.6 * F.avg_pool2d(noise, 3, 1, 1), chance(light, 0.6))
@@ -46,6 +52,15 @@ def glare(signal: Tensor) -> Tensor:
     for finer in reversed(halos):
         halo = finer + F.interpolate(halo, finer.shape[2:], mode="bilinear")
     return F.interpolate(halo / 4, signal.shape[2:], mode="bilinear")
+
+
+def veil(signal: Tensor) -> Tensor:
+    """Veiling glare: a dirty windscreen or mist spreads the scene's light over all of it, most near the lamps."""
+    wide = F.adaptive_avg_pool2d(signal.clamp_max(1), 16)
+    for _ in range(2):
+        wide = F.avg_pool2d(wide, 3, 1, 1, count_include_pad=False)
+    wide = torch.lerp(wide, wide.mean((2, 3), keepdim=True), uniform(signal, 0.2, 0.9))
+    return F.interpolate(wide.clamp_max(0.25), signal.shape[2:], mode="bilinear")
 
 
 def motion_blur(signal: Tensor, length: Tensor, samples: int = 5) -> Tensor:

@@ -29,6 +29,6 @@ def to_srgb(light: Tensor) -> Tensor:
 
 def black_body(kelvin: Tensor) -> Tensor:
     """Linear RGB of Planck radiators along a new last axis, at unit luma, for a camera balanced to 6500 K."""
-    micrometres = torch.tensor((0.610, 0.545, 0.455)).to(kelvin, non_blocking=True)
+    micrometres = torch.tensor((0.610, 0.545, 0.455)).to(kelvin, non_blocking=kelvin.is_cuda)
     colour = torch.expm1(14388 / (micrometres * 6500)) / torch.expm1(14388 / (micrometres * kelvin[..., None]))
-    return colour / (colour * torch.tensor(LUMA[0]).to(kelvin, non_blocking=True)).sum(-1, keepdim=True)
+    return colour / (colour * torch.tensor(LUMA[0]).to(kelvin, non_blocking=kelvin.is_cuda)).sum(-1, keepdim=True)

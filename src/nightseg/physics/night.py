@@ -27,9 +27,18 @@ class Regions(NamedTuple):
     ground: Tensor | None = None
 
 
-def simulate_night(rgb: Tensor, regions: Regions | None = None) -> Tensor:
+def simulate_night(rgb: Tensor, regions: Regions | None = None, veiled: float = 0.0) -> Tensor:
     """N×3×H×W day pictures in [0, 1] to night pictures of the same scenes. It draws from PyTorch's generator."""
-    return photograph(relight(rgb, regions or Regions()))
+    return photograph(relight(rgb, regions or Regions()), veiled)
+
+
+def rephotograph(rgb: Tensor, veiled: float = 0.0) -> Tensor:
+    """Real night pictures as they might look under other lamps, through another camera."""
+    light = to_linear(rgb)
+    exposure = (grey(light).mean((2, 3), keepdim=True) * log_uniform(rgb, 0.3, 6)).clamp(0.003, 0.25)
+    # A clipped lamp was far brighter than white, which the new lens needs for its glare.
+    light = light * (1 + ((grey(rgb) - 0.85) / 0.15).clamp(0, 1) * log_uniform(rgb, 0.5, 8))
+    return photograph(light * lamp_colour(rgb) ** uniform(rgb, 0, 1.1), veiled, exposure)
 
 
 def relight(rgb: Tensor, regions: Regions) -> Tensor:
@@ -64,7 +73,7 @@ def light_pools(batch: Tensor, count: int) -> Tensor:
 
 
 def _colour(batch: Tensor, rgb: tuple[float, float, float]) -> Tensor:
-    return torch.tensor(rgb).to(batch, non_blocking=True).view(1, 3, 1, 1)
+    return torch.tensor(rgb).to(batch, non_blocking=batch.is_cuda).view(1, 3, 1, 1)
 
 
 def _enlarged(field: Tensor, like: Tensor) -> Tensor:

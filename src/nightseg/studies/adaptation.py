@@ -79,7 +79,7 @@ def _settings(grid: Grid, recipe: str) -> dict[str, Any]:
         "target_size": None,
         "steps": 8 if grid.scale == "smoke" else 250,
         "optimiser": {"rate": 4e-4, "encoder_factor": 4} if refinenet else {"rate": 1.2e-3, "encoder_factor": 1},
-        "loss": {"class_balance": 0.25, "dice": 0},
+        "loss": {"class_balance": 0.25, "dice": 0, "points": None},
         "augment.rare": 0.75,
     }
     # As in Ju's runs, RefineNet's three crops have about the pixels of DeepLab's one whole frame.
@@ -93,7 +93,7 @@ def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
         pictured = seed == 0 and row in _PAPER
         if statistics:
             _cell(grid, task, _UNADAPTED, seed)
-            settings.pop("model.encoder", None)
+            settings = {key: settings[key] for key in ("objective", "steps", "epochs") if key in settings}
             settings["init"] = str(grid.work / _name(task, _UNADAPTED, seed))
         run = grid.train(
             _name(task, row, seed),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -20,10 +21,27 @@ from nightseg.studies.grid import Grid
 from nightseg.studies.objects import FRONT, SIDE, Objects, real_objects, study_objects
 from nightseg.training.cluster import launch
 from nightseg.training.loop import Loop
-from nightseg.training.objectives import Decompose
+from nightseg.training.objective import Batch, Losses, Objective
 from nightseg.training.recipe import Optimiser, Recipe
 
 _LEVELS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+class Decompose(Objective):
+    """DLInv (the thesis's equation 5.1), on "first" and "second": the same scenes under two lights."""
+
+    def __init__(self, recipe: Recipe, decomposer: Decomposer) -> None:
+        super().__init__(recipe)
+        self.decomposer = decomposer
+
+    def forward(self, batch: Batch) -> Losses:
+        pictures = torch.cat([batch["first"], batch["second"]])
+        reflectance, shading = self.decomposer(pictures)
+        return {
+            "reconstruction": 2 * F.l1_loss(reflectance * shading, pictures),
+            "invariance": F.l1_loss(*reflectance.chunk(2)),
+            "activity": 2e-4 * (reflectance.square().mean() + shading.square().mean()),
+        }
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:

@@ -19,6 +19,7 @@ from nightseg.errors import NightsegError
 from nightseg.files import read_text, walk, write_text
 from nightseg.report.page import Section, Spread, Table, write_csv, write_page
 from nightseg.training.commands import train
+from nightseg.training.folder import RunFolder
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -122,7 +123,9 @@ class Grid:
         """Train, or go on training, in a run folder of the cell's name."""
         run = self.work / name
         if not (run / "metrics.json").exists():
-            train(data, run, settings=settings, resume=True, report=False, device=self.device, **options)
+            train(
+                data, run, settings=settings, resume=RunFolder(run).started, report=False, device=self.device, **options
+            )
             (run / "resume.pt").unlink(missing_ok=True)
         return run
 

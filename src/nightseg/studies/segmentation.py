@@ -49,9 +49,10 @@ _PAPER: dict[str, tuple[float | None, ...]] = {
     "noisy sum rgb n-lambda": (38.7, None, 49.1, None),
 }
 _HEADLINE = ("rgb", "W", "average rgb W")
-_REDUCED = {"augment.night": 0, "optimiser.encoder_factor": 0.3, "model.head": "light"}
+_REDUCED = {"augment.night": 0, "loss.points": None, "model.head": "light"}
 _SMOKE = _REDUCED | {"model.encoder": "toy-norm", "size": [96, 128], "crop": [64, 64], "optimiser.rate": 0.01}
 _SMALL = _REDUCED | {"model.encoder": "resnet18.a1_in1k", "size": [240, 320], "crop": [128, 128], "batch": 6}
+_SMALL |= {"optimiser.encoder_factor": 0.3}
 
 
 @dataclass(frozen=True)

@@ -9,29 +9,42 @@ from torch import Tensor, nn
 from nightseg.data.regions import region_tables
 from nightseg.physics.colour import grey
 from nightseg.physics.draws import uniform
-from nightseg.physics.night import Regions, simulate_night
+from nightseg.physics.night import Regions, rephotograph, simulate_night
 from nightseg.training.recipe import Augment
 
 
 class Lighting(nn.Module):
-    """Turns the first pictures of a batch into night, and jitters the colours of the rest."""
+    """Turns the first pictures of a batch into night, and jitters the rest. `labels` names each label number."""
 
-    def __init__(self, settings: Augment, classes: Sequence[str]) -> None:
+    def __init__(self, settings: Augment, labels: Sequence[str]) -> None:
         super().__init__()
         self.settings = settings
-        self._tables = {kind: torch.from_numpy(table) for kind, table in region_tables(classes).items()}
+        self._tables = {kind: torch.from_numpy(table) for kind, table in region_tables(labels).items()}
 
     @torch.no_grad()
     def forward(self, rgb: Tensor, labels: Tensor) -> Tensor:
         with torch.autocast(rgb.device.type, enabled=False):
-            nights = int(self.settings.night * len(rgb) + float(torch.rand(())))
+            nights = _random_count(self.settings.night, len(rgb))
             day = jitter(rgb[nights:], self.settings)
             if not nights:
                 return day
             self._tables = {kind: table.to(rgb.device) for kind, table in self._tables.items()}
-            indices = torch.where(labels[:nights, None] < 0, 255, labels[:nights, None])
+            indices = torch.where(labels[:nights, None] < 0, -1, labels[:nights, None])
             regions = {kind: table[indices] for kind, table in self._tables.items()} if labels[0].numel() > 1 else {}
-            return torch.cat([simulate_night(rgb[:nights], Regions(**regions)), day])
+            return torch.cat([simulate_night(rgb[:nights], Regions(**regions), self.settings.glare), day])
+
+    @torch.no_grad()
+    def of_footage(self, rgb: Tensor) -> Tensor:
+        """Passes the last of a batch of real night pictures through another camera, and jitters the rest."""
+        with torch.autocast(rgb.device.type, enabled=False):
+            kept = len(rgb) - _random_count(self.settings.camera, len(rgb))
+            others = [rephotograph(rgb[kept:], self.settings.glare)] if kept < len(rgb) else []
+            return torch.cat([jitter(rgb[:kept], self.settings), *others])
+
+
+def _random_count(share: float, total: int) -> int:
+    """`share` of `total`, rounded up or down at random."""
+    return int(share * total + float(torch.rand(())))
 
 
 def jitter(rgb: Tensor, settings: Augment) -> Tensor:

@@ -1,75 +1,95 @@
 """Random crops. A batch depends only on the seed, the step and the process, which makes resuming exact."""
 
 import math
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Size
+from nightseg.data.label_space import UNLABELLED
 from nightseg.data.pictures import to_float
-from nightseg.progress import track
-from nightseg.training.frames import FrameStore, Pair
 from nightseg.training.recipe import Augment
+from nightseg.training.sources import Source
 
-# Labels in tensors use PyTorch's own ignore index, since a classifier may have a class 255.
-UNLABELLED = -100
+
+@dataclass(frozen=True)
+class Crop:
+    """A part of the frame numbered `frame`. `matrix` takes its x and y to the frame's, each from −1 to 1."""
+
+    picture: np.ndarray
+    labels: np.ndarray
+    frame: int
+    matrix: np.ndarray
+
+    def of(self, planes: Tensor, size: Size) -> Tensor:
+        """The same part of C×h×w planes that cover the whole frame, at `size`."""
+        grid = F.affine_grid(torch.from_numpy(self.matrix).float()[None], [1, 1, *size], align_corners=False)
+        return F.grid_sample(planes[None].float(), grid, padding_mode="reflection", align_corners=False)[0]
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """`pixels` counts each class in each frame, for aiming crops at rare ones. `table` renumbers the labels."""
-
-    store: FrameStore
-    pixels: np.ndarray
+    sources: Sequence[Source]
     crop: Size
     augment: Augment
     batch: int
     seed: tuple[int, ...]
     rank: int = 0
     processes: int = 1
-    table: np.ndarray | None = None
 
     def __call__(self, step: int) -> tuple[Tensor, Tensor]:
-        """N×3×H×W RGB in [0, 1], and N×H×W labels."""
+        return self.stack(self.draw(step))
+
+    def numbers(self, step: int) -> range:
+        """Which of the run's draws this process makes at a step."""
         first = (step * self.processes + self.rank) * self.batch
-        pictures, masks = zip(*(self._draw(first + slot) for slot in range(self.batch)), strict=True)
-        rgb = np.empty((self.batch, 3, *self.crop), np.float32)
-        for planes, picture in zip(rgb, pictures, strict=True):
-            planes[:] = to_float(np.ascontiguousarray(picture.transpose(2, 0, 1)))
-        labels = np.stack(masks)
-        if labels.dtype == np.uint8:
-            labels = labels if self.table is None else self.table[labels]
-            labels = np.where(labels == IGNORE, np.int16(UNLABELLED), labels)
-        return torch.from_numpy(rgb), torch.from_numpy(labels)
+        return range(first, first + self.batch)
 
-    def pictures(self, label: str, seconds: float | None, most: int | None) -> Iterator[np.ndarray]:
-        """Whole frames in one fixed random order, until time or `most` runs out. There is always a first."""
-        order = np.random.default_rng(0).permutation(len(self.pixels))[:most].tolist()
-        deadline = time.monotonic() + (seconds or np.inf)
-        for index in track(order, label, len(order)):
-            yield self.store[index][0]
-            if time.monotonic() > deadline:
-                return
+    def draw(self, step: int) -> list[Crop]:
+        return [self._draw(number) for number in self.numbers(step)]
 
-    def _draw(self, number: int) -> Pair:
-        random = np.random.default_rng([*self.seed, 0, number])
-        epoch, position = divmod(number, len(self.pixels))
-        index, wanted = int(epoch_order(self.seed, epoch, len(self.pixels))[position]), None
-        if random.random() < self.augment.rare and (totals := self.pixels.sum(0)).any():
+    def stack(self, crops: Sequence[Crop]) -> tuple[Tensor, Tensor]:
+        """N×3×H×W RGB in [0, 1], and N×H×W label numbers."""
+        rgb = np.empty((len(crops), 3, *self.crop), np.float32)
+        for planes, crop in zip(rgb, crops, strict=True):
+            planes[:] = to_float(np.ascontiguousarray(crop.picture.transpose(2, 0, 1)))
+        return torch.from_numpy(rgb), torch.from_numpy(np.stack([crop.labels for crop in crops]))
+
+    def alone(self, crop: Size, seed: int) -> "Sampler":
+        """One that draws single crops of another size, the same in every process."""
+        return replace(self, crop=crop, batch=1, seed=(seed, 2), rank=0, processes=1)
+
+    def _draw(self, number: int) -> Crop:
+        random, source = np.random.default_rng([*self.seed, 0, number]), self.sources[0]
+        if len(self.sources) > 1:
+            source = self.sources[_pick(random, np.array([one.weight for one in self.sources]))]
+        epoch, position = divmod(number, len(source))
+        index, wanted = int(epoch_order(self.seed, epoch, len(source))[position]), None
+        if random.random() < self.augment.rare and (totals := source.pixels.sum(0)).any():
             wanted = _pick(random, np.where(totals > 0, np.maximum(totals, 1) ** -0.25, 0))
-            index = _pick(random, np.sqrt(self.pixels[:, wanted]))
-        return self._cut(*self.store[index], wanted, random)
+            index = _pick(random, np.sqrt(source.pixels[:, wanted]))
+        picture, mask, matrix = self._cut(*source.store[index], wanted, random)
+        if source.table is not None:
+            mask = source.table[mask]
+        elif mask.dtype == np.uint8:
+            mask = np.where(mask == IGNORE, np.int16(UNLABELLED), mask)
+        return Crop(picture, mask, index, matrix)
 
-    def _cut(self, picture: np.ndarray, mask: np.ndarray, wanted: int | None, random: np.random.Generator) -> Pair:
+    def _cut(
+        self, picture: np.ndarray, mask: np.ndarray, wanted: int | None, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         zoom = math.exp(random.uniform(*np.log(sorted(self.augment.zoom))))
-        frame, window = np.array(picture.shape[:2]), np.array(self.crop) / zoom
+        frame = np.array(picture.shape[:2])
+        if not self.augment.pad:
+            zoom = max(zoom, *(self.crop / frame))
+        window = np.array(self.crop) / zoom
         slack = frame - window
         corner = random.uniform(np.minimum(slack, 0), np.maximum(slack, 0))
         if wanted is not None and mask.size > 1 and len(places := np.flatnonzero(mask[::2, ::2] == wanted)):
@@ -87,7 +107,8 @@ class Sampler:
         picture = cv2.warpAffine(picture, matrix, size, flags=cv2.INTER_LINEAR | inverse, borderMode=cv2.BORDER_REFLECT)
         if mask.size > 1:
             mask = cv2.warpAffine(mask, matrix, size, flags=cv2.INTER_NEAREST | inverse, borderValue=(IGNORE,))
-        return picture, mask
+        centre = (2 * corner + window) / frame - 1
+        return picture, mask, np.column_stack([linear * self.crop[::-1] / frame[::-1, None], centre[::-1]])
 
 
 @lru_cache(maxsize=8)

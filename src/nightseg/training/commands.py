@@ -3,41 +3,44 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-import msgspec
 import torch
-from lightning.fabric import Fabric
 from msgspec.structs import replace
 
-from nightseg.data.dataset import Dataset
 from nightseg.data.layouts import open_dataset, own_validation
-from nightseg.errors import NightsegError, UsageError, unknown
+from nightseg.data.matching import ClassMap, read_class_map
+from nightseg.errors import UsageError, unknown
 from nightseg.files import PathLike
 from nightseg.inference import ranks
 from nightseg.inference.loading import load
 from nightseg.inference.segmenter import Segmenter
-from nightseg.model.locate import find, locate
-from nightseg.model.store import read_model
-from nightseg.training.assembly import ADAPTING, Parent, Parents
 from nightseg.training.cluster import launch
 from nightseg.training.folder import RunFolder
-from nightseg.training.recipe import Recipe, Settings, make_recipe, parse_settings, recipe_content, recipes
+from nightseg.training.methods import METHODS
+from nightseg.training.recipe import Recipe
+from nightseg.training.resuming import is_finished
 from nightseg.training.run import Run
+from nightseg.training.settings import Request, Settings, joined_settings, parse_settings, recipe_content
+from nightseg.training.stages import Stages, is_stage
+from nightseg.training.suitability import refuse_unused_keys, suited_to_target
 
 log = logging.getLogger(__name__)
 
-# Settings that describe only the last stage of a recipe that trains other recipes first.
-_LAST_STAGE_ONLY = ("init", "teacher", "experts", "objective", "model.input", "model.fusion", "model.beside")
+Data = PathLike | Sequence[PathLike]
 
 
 class Options(TypedDict, total=False):
-    """What all three commands take. `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`."""
+    """What all three commands take. `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`.
+
+    `weights` has one number for each data set, and `class_map` matches their classes as it does in `evaluate`.
+    """
 
     val: PathLike | None
+    weights: Sequence[float] | None
+    class_map: PathLike | ClassMap | None
     recipe: PathLike | None
     settings: Settings | None
     minutes: float | None
@@ -50,23 +53,23 @@ class Options(TypedDict, total=False):
 
 
 def train(
-    data: PathLike,
+    data: Data,
     out: PathLike,
     *,
     init: PathLike | None = None,
     target: PathLike | None = None,
     **options: Unpack[Options],
 ) -> Segmenter:
-    """Train on labelled day frames into the run folder `out`, and return the model.
+    """Train on one or several labelled day data sets into the run folder `out`, and return the model.
 
-    `init` is a model to fine-tune. `target` is night footage, for a recipe that adapts.
+    `init` is a model to fine-tune. `target` is night footage, for a recipe that adapts or distils.
     """
-    return _start(data, out, target, "default", {"init": os.fspath(init)} if init else {}, options)
+    return _start(data, out, target, "default", {}, {"init": os.fspath(init)} if init else {}, options)
 
 
 def adapt(
     model: PathLike,
-    data: PathLike,
+    data: Data,
     target: PathLike,
     out: PathLike,
     *,
@@ -77,133 +80,78 @@ def adapt(
 
     `data` is the model's labelled day data. A recipe's name in place of a model starts from its pretrained encoder.
     """
-    if method is not None and method not in ADAPTING:
-        raise unknown("method", method, ADAPTING)
+    adapting = [name for name, kind in METHODS.items() if kind.adapts]
+    if method is not None and method not in adapting:
+        raise unknown("method", method, adapting)
     model = os.fspath(model)
-    untrained = find(model) is None and model in recipes()
-    recipe = options.get("recipe") or (model if untrained else "adapt")
-    stated = recipe_content(recipe).get("objective")
+    base = model if is_stage(model) else "adapt"
     stored = RunFolder(Path(out)).stored_recipe() if options.get("resume") else None
-    objective = method or (stored.objective if stored else stated if stated in ADAPTING else "self-train")
-    return _start(data, out, target, recipe, {"objective": objective} | ({} if untrained else {"init": model}), options)
+    stated = stored.objective if stored else recipe_content(options.get("recipe") or base).get("objective")
+    defaults = {"objective": stated if stated in adapting else "self-train"}
+    given = ({"objective": method} if method else {}) | ({} if is_stage(model) else {"init": model})
+    return _start(data, out, target, base, defaults, given, options)
 
 
 def distil(
-    teacher: PathLike, data: PathLike, out: PathLike, *, target: PathLike | None = None, **options: Unpack[Options]
+    teacher: PathLike, data: Data, out: PathLike, *, target: PathLike | None = None, **options: Unpack[Options]
 ) -> Segmenter:
     """Teach a new network, by default the real-time `student`, from a model, its day data and any night footage."""
-    fixed: dict[str, Any] = {"objective": "distil", "teacher": os.fspath(teacher)}
-    recipe = options.get("recipe") or "student"
-    if target is None and not recipe_content(recipe).get("distil", {}).get("soft"):
-        fixed |= {"distil.soft": 1.0, "distil.temperature": 1.0}  # or the teacher would teach nothing
-    return _start(data, out, target, "student", fixed, options)
+    defaults: dict[str, Any] = {"objective": "distil"}
+    if target is None and not recipe_content(options.get("recipe") or "student").get("distil.soft"):
+        defaults |= {"distil.soft": 1.0, "distil.temperature": 1.0}  # or the teacher would teach nothing
+    return _start(data, out, target, "student", defaults, {"teacher": os.fspath(teacher)}, options)
 
 
 def _start(
-    data: PathLike, out: PathLike, target: PathLike | None, usual: PathLike, fixed: dict[str, Any], options: Options
+    data: Data,
+    out: PathLike,
+    target: PathLike | None,
+    base: str,
+    implied: Mapping[str, Any],
+    given: Mapping[str, Any],
+    options: Options,
 ) -> Segmenter:
+    """`base` is the command's own recipe, `implied` what the command sets in any recipe, and `given` its arguments."""
     started = time.monotonic()
     if strange := sorted(options.keys() - Options.__annotations__.keys()):
         raise unknown("argument", strange[0], Options.__annotations__)
-    settings = parse_settings(options.get("settings")) | _budget(options)
-    folder = RunFolder(Path(out))
-    stored = folder.stored_recipe() if options.get("resume") else None
-    named = options.get("recipe")
-    content = msgspec.to_builtins(stored) if stored and not named else recipe_content(named or usual)
-    if stored:
-        content |= {"minutes": stored.minutes, "epochs": stored.epochs, "steps": stored.steps, "seed": stored.seed}
-    recipe = make_recipe(content, fixed | settings)
-    dataset = open_dataset(data, "train")
-    val = open_dataset(given) if (given := options.get("val")) else own_validation(data)
+    flags = {key: value for key in ("minutes", "steps", "seed") if (value := options.get(key)) is not None}
+    if options.get("class_map"):
+        flags["class_map"] = dict(read_class_map(options["class_map"]))
+    settings = joined_settings(parse_settings(options.get("settings")), flags)
+    folder, resume = RunFolder(Path(out)), options.get("resume", False)
+    stored = folder.stored_recipe() if resume else None
+    request = Request(
+        base, options.get("recipe"), implied, joined_settings(given, settings), options.get("weights") or (), stored
+    )
+    recipe = suited_to_target(request.recipe(), target, warn=True)
+    paths = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if not paths:
+        raise UsageError("Give at least one labelled data set.")
+    datasets = [open_dataset(path, "train") for path in paths]
+    val = open_dataset(named) if (named := options.get("val")) else own_validation(paths[0])
 
     fabric = launch(options.get("device"), options.get("devices", 1))
-    ranks.on_first(lambda: folder.refuse_if_used(options.get("resume", False)))
+    ranks.on_first(lambda: folder.refuse_if_used(resume))
     if fabric.global_rank:
         logging.getLogger("nightseg").setLevel(logging.ERROR)
     with folder.occupied(), torch.random.fork_rng([fabric.device] if fabric.device.type == "cuda" else []):
-        stages = _Stages(folder, fabric, dataset, settings, _count_stages(recipe))
-        parents = stages.parents(recipe)
-        if parents.init and not named and not stored:  # fine-tuning keeps the model's own parts, unless told otherwise
-            recipe = make_recipe(content | {"model": parents.init.card.spec}, fixed | settings)
-        recipe = _with_target(recipe, target)
-        if parents.init and recipe.objective in ADAPTING and any(key.startswith("model.") for key in settings):
-            log.warning("Adapting keeps the model's own parts, so the model.* settings are not used.")
-        run = Run(
-            recipe, folder, fabric, dataset, val, Path(target) if target else None, parents, options.get("report", True)
-        )
-        run.execute(started)
+        if not (stored and is_finished(folder, stored, recipe)):
+            stages = Stages(folder, fabric, datasets, settings, recipe)
+            if not recipe.init:  # otherwise its parts are not known yet
+                refuse_unused_keys(recipe, request, bool(target), None, stages.any)
+            parents = stages.parents(recipe, stored)
+            if parents.init:
+                recipe = suited_to_target(request.recipe(parents.init.card.spec), target)
+                refuse_unused_keys(recipe, request, bool(target), parents.init.card.spec, stages.any)
+            footage = Path(target) if target else None
+            recipe = _with_stored_names(recipe, stored)
+            Run(recipe, folder, fabric, datasets, val, footage, parents, options.get("report", True)).execute(started)
     return load(folder.path, device=str(fabric.device))
 
 
-def _budget(options: Options) -> dict[str, Any]:
-    given = {key: options.get(key) for key in ("minutes", "steps", "seed") if options.get(key) is not None}
-    if "minutes" in given and "steps" in given:
-        raise UsageError("Give --minutes or --steps, not both.")
-    return given
-
-
-def _with_target(recipe: Recipe, target: PathLike | None) -> Recipe:
-    if recipe.objective == "distil" and not recipe.teacher:
-        raise UsageError("Distillation needs a teacher. Use `nightseg distil`, or set teacher.")
-    if target and recipe.objective == "supervised":
-        raise UsageError(
-            f"The recipe '{recipe.name}' does not use night footage. Train first, then use `nightseg adapt`."
-        )
-    if target and recipe.objective in ("self-train", "statistics") and not recipe.init:
-        raise UsageError(f"The {recipe.objective} method needs a trained model. Train first, then adapt the result.")
-    if not target and recipe.objective in ADAPTING:
-        log.warning("No --target, so this trains on the day data alone. `nightseg adapt` can adapt the result.")
-        return replace(recipe, objective="supervised")
-    return recipe
-
-
-def _named_models(recipe: Recipe) -> list[str]:
-    return [name for name in (recipe.init, recipe.teacher, *recipe.experts) if name]
-
-
-def _is_stage(name: str) -> bool:
-    return find(name) is None and name in recipes()
-
-
-def _count_stages(recipe: Recipe) -> int:
-    found, queue = set(), _named_models(recipe)
-    while queue:
-        if (name := queue.pop()) not in found and _is_stage(name):
-            found.add(name)
-            queue += _named_models(make_recipe(recipe_content(name)))
-    return len(found) + (not recipe.experts or recipe.model.fusion == "cmode")
-
-
-@dataclass
-class _Stages:
-    """Opens the models that a recipe names. One that is itself a recipe is trained first, in `stages/` of the run."""
-
-    folder: RunFolder
-    fabric: Fabric
-    dataset: Dataset
-    settings: Mapping[str, Any]
-    count: int
-
-    def parents(self, recipe: Recipe) -> Parents:
-        init, teacher = (self._open(name) if name else None for name in (recipe.init, recipe.teacher))
-        return Parents(init, teacher, [self._open(name) for name in recipe.experts])
-
-    def _open(self, name: str) -> Parent:
-        path = locate(self._trained(name) if _is_stage(name) else name)
-        if path.suffix.lower() == ".onnx":
-            raise NightsegError(f"{name} is an exported file, which cannot take part in training. Give its run folder.")
-        return Parent(*read_model(path), name)
-
-    def _trained(self, name: str) -> Path:
-        folder = RunFolder(self.folder.stages / name)
-        if ranks.on_first(folder.read_metrics) is None:
-            log.info("Training %s first.", name)
-            settings = {key: value for key, value in self.settings.items() if key not in _LAST_STAGE_ONLY}
-            recipe = make_recipe(recipe_content(name), settings)
-            recipe = replace(recipe, minutes=recipe.minutes and recipe.minutes / self.count)
-            parents = self.parents(recipe)
-            with folder.occupied():
-                Run(
-                    _with_target(recipe, None), folder, self.fabric, self.dataset, parents=parents, report=False
-                ).execute(time.monotonic())
-        return folder.path
+def _with_stored_names(recipe: Recipe, stored: Recipe | None) -> Recipe:
+    """The models have been compared by their contents, so it does not matter what they are called from here."""
+    if stored is None:
+        return recipe
+    return replace(recipe, init=stored.init, teacher=stored.teacher, experts=stored.experts)

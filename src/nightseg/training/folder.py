@@ -13,18 +13,20 @@ import torch
 from filelock import FileLock, Timeout
 
 from nightseg.errors import NightsegError
-from nightseg.files import atomic, read_text, read_yaml, write_text
+from nightseg.files import atomic, read_text, write_text
 from nightseg.inference import ranks
 from nightseg.model.locate import MODEL_FILE
-from nightseg.training.recipe import Recipe, make_recipe, to_yaml
+from nightseg.training.recipe import Recipe, to_yaml
+from nightseg.training.settings import make_recipe, recipe_content
 
-RESUME_VERSION = 1
+RESUME_VERSION = 2
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.model, self.report = path, path / MODEL_FILE, path / "report.html"
-        self.cache, self.stages = path / ".frame-cache", path / "stages"
+        self.scratch, self.cache = path / ".frame-cache", path / ".feature-cache"
+        self.stages, self.parents = path / "stages", path / "parents"
         self._recipe, self._resume, self._metrics = path / "recipe.yaml", path / "resume.pt", path / "metrics.json"
         self._curves: Any = None
 
@@ -36,9 +38,22 @@ class RunFolder:
             raise NightsegError(
                 f"{self.path} already holds a run. Add --resume to go on with it, or choose another --out."
             )
-        in_the_way = [path for path in (self.model, self.report, self._resume, self._metrics) if path.exists()]
+        own = (self.model, self.report, self._resume, self._metrics, self.parents)
+        in_the_way = [path for path in own if path.exists()]
         if in_the_way and not holds_run:
             raise NightsegError(f"A run would overwrite {in_the_way[0]}. Choose another --out.")
+        if resume and not self.started:
+            raise NightsegError(f"{self.path} holds no run to resume. Check --out, or leave out --resume to start one.")
+
+    @property
+    def started(self) -> bool:
+        """Whether a run has begun here, even if it stopped before its first step."""
+        return any(path.exists() for path in (self._recipe, self.stages, self.path / ".lock"))
+
+    @property
+    def lost_its_state(self) -> bool:
+        """Whether there is a model here that training cannot go on from."""
+        return self.model.exists() and not self._resume.exists()
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -58,12 +73,14 @@ class RunFolder:
             yield
 
     def stored_recipe(self) -> Recipe | None:
-        return make_recipe(read_yaml(self._recipe)) if self._recipe.exists() else None
+        return make_recipe(recipe_content(self._recipe)) if self._recipe.exists() else None
 
     def write_recipe(self, recipe: Recipe) -> None:
+        """From here until it has metrics again, the run is unfinished."""
         write_text(self._recipe, to_yaml(recipe))
+        self._metrics.unlink(missing_ok=True)
 
-    def read_state(self, data: str) -> dict[str, Any] | None:
+    def read_state(self) -> dict[str, Any] | None:
         if not self._resume.exists():
             return None
         try:
@@ -72,15 +89,11 @@ class RunFolder:
             raise NightsegError(f"{self._resume} is damaged. Start a new run from its model, with --init.") from None
         if state["format"] > RESUME_VERSION:
             raise NightsegError(f"{self._resume} is from a newer nightseg. Upgrade nightseg.")
-        if state["data"] != data:
-            raise NightsegError(
-                f"{self.path} was trained on other data. Give the same data, or start anew with --init."
-            )
         return state
 
-    def write_state(self, state: dict[str, Any], data: str) -> None:
+    def write_state(self, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()  # torch.save would turn a full disk into an obscure error
-        torch.save(state | {"format": RESUME_VERSION, "data": data}, buffer)
+        torch.save(state | {"format": RESUME_VERSION}, buffer)
         with atomic(self._resume, durable=True) as partial:
             partial.write_bytes(buffer.getbuffer())
 
@@ -96,6 +109,7 @@ class RunFolder:
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         write_text(self._metrics, json.dumps(metrics, indent=1))
+        shutil.rmtree(self.cache, ignore_errors=True)
 
     def read_metrics(self) -> dict[str, Any] | None:
         """None until the run has finished."""
@@ -104,6 +118,6 @@ class RunFolder:
     def _tidy(self) -> None:
         if self._curves is not None:
             self._curves.close()
-        shutil.rmtree(self.cache, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
         for partial in self.path.glob(".partial-*"):
             partial.unlink()

@@ -1,39 +1,34 @@
 """Training frames at working size, decoded once and then kept: a little in memory, the rest on disk."""
 
-import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from nightseg.data.classes import IGNORE
-from nightseg.data.dataset import Size
-from nightseg.data.footage import read_footage
-from nightseg.data.pictures import brightness
+from nightseg.data.dataset import Dataset, Size, evenly_spaced
+from nightseg.data.pictures import to_bytes, upright_size
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.progress import track
-
-log = logging.getLogger(__name__)
+from nightseg.inference import ranks
+from nightseg.model.spec import SHORTEST_SIDE
 
 Pair = tuple[np.ndarray, np.ndarray]
 _MEMORY_BYTES = 128 * 2**20
 _SPARE_DISK_BYTES = 2 * 2**30
-_FEWEST_TARGET_FRAMES, _FEW_TARGET_FRAMES = 3, 30
-_DAYLIGHT = 0.33
 
 
 class FrameStore:
     """`reload` decodes a frame again, if it was not kept. Without it, every frame must be kept."""
 
     def __init__(
-        self, folder: Path, size_for: Callable[[int, int], Size], reload: Callable[[int], Pair] | None, shared: bool
+        self, folder: Path, size_for: Callable[[int, int], Size], reload: Callable[[int], Pair] | None = None
     ) -> None:
         self._folder, self._size_for, self._reload = folder, size_for, reload
         self._memory: dict[int, Pair] = {}
-        self._memory_left = 0 if shared else _MEMORY_BYTES  # other processes can read only the disk
+        self._memory_left = 0 if ranks.position()[1] > 1 else _MEMORY_BYTES  # other processes can read only the disk
         folder.mkdir(parents=True, exist_ok=True)
 
     def put(self, index: int, picture: np.ndarray, mask: np.ndarray | None = None) -> Pair:
@@ -66,21 +61,24 @@ class FrameStore:
             return self.put(index, *self._reload(index))
 
 
-def store_footage(target: Path, store: FrameStore) -> int:
-    """Keep frames spread evenly over a folder or video of unlabelled night, and return how many."""
-    levels = [
-        brightness(store.put(index, pixels)[0])
-        for index, pixels in enumerate(track(read_footage(target), f"Reading {target}", None))
-    ]
-    if len(levels) < _FEWEST_TARGET_FRAMES:
-        raise NightsegError(
-            f"The target {target} {f'has too few frames ({len(levels)})' if levels else 'is empty'}. "
-            "Give a folder or video of night footage, ideally of 100 frames or more."
-        )
-    if len(levels) < _FEW_TARGET_FRAMES:
-        log.warning("The target has only %d frames, too few to expect a gain. 100 or more work better.", len(levels))
-    if np.median(levels) > _DAYLIGHT:
-        log.warning(
-            "The target looks like daytime (brightness %.2f), so it teaches nothing about night.", np.median(levels)
-        )
-    return len(levels)
+def thumbnail(picture: np.ndarray) -> np.ndarray:
+    """4×4 pixels: enough to tell one picture from another, and the same from any decoder."""
+    return to_bytes(cv2.resize(picture, (4, 4), interpolation=cv2.INTER_AREA))
+
+
+def fitted_size(size: Size, datasets: Sequence[Dataset], stretch: bool) -> Size:
+    """The recipe's size, shrunk to the largest data set's frames if those are smaller: enlarging adds only work."""
+    typical = max((_typical_size(dataset) or size for dataset in datasets), key=np.prod)
+    shape = size if stretch else typical
+    zoom = np.sqrt(min(np.prod(size), np.prod(typical)) / np.prod(shape))
+    return max(round(shape[0] * zoom), SHORTEST_SIDE), max(round(shape[1] * zoom), SHORTEST_SIDE)
+
+
+def _typical_size(dataset: Dataset) -> Size | None:
+    sizes = []
+    for index in evenly_spaced(len(dataset), 15):
+        try:
+            sizes.append(upright_size(dataset.frames[index].picture))
+        except NightsegError:
+            continue  # the survey names it
+    return sorted(sizes, key=np.prod)[len(sizes) // 2] if sizes else None

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nightseg.data.dataset import Dataset, evenly_spaced
+from nightseg.data.matching import ClassMap
 from nightseg.inference.scoring import score
 from nightseg.inference.segmenter import Segmenter
-from nightseg.training.batches import Sampler
+from nightseg.training.sources import Source
 
 _FRAMES = 8
 _MOST_DAY_LOSS = 5.0
@@ -15,25 +16,27 @@ _LEAST_AGREEMENT = 0.7
 # A class that covers this much of the footage must keep a fifth of its area.
 _COMMON_SHARE = 0.01
 # In mIoU. Unseen day drives, too, are about this much less steady than the frames that a model was trained on.
-_LEAST_UNSTEADINESS = 8.0
+_LEAST_DISAGREEMENT = 8.0
 
 
 @dataclass(frozen=True)
-class Conduct:
+class Behaviour:
     """A model's mIoU on a few labelled day frames, and its masks for a few frames of the footage, joined."""
 
     day_miou: float
     night_labels: np.ndarray
 
     @classmethod
-    def of(cls, model: Segmenter, day: Dataset, footage: Sampler) -> "Conduct":
+    def of(cls, model: Segmenter, day: Dataset, footage: Source, renames: ClassMap) -> "Behaviour":
         masks = [
             model.segment(footage.store[index][0]).mask.ravel() for index in evenly_spaced(len(footage.pixels), _FRAMES)
         ]
-        return cls(score(model, day, indices=evenly_spaced(len(day), _FRAMES)).score.miou, np.concatenate(masks))
+        return cls(
+            score(model, day, renames, indices=evenly_spaced(len(day), _FRAMES)).score.miou, np.concatenate(masks)
+        )
 
 
-def harm(before: Conduct, after: Conduct, classes: list[str]) -> str | None:
+def harm(before: Behaviour, after: Behaviour, classes: list[str]) -> str | None:
     """Why the adapted model should not be trusted, if there is a reason."""
     if after.day_miou < before.day_miou - _MOST_DAY_LOSS:
         return f"its mIoU by day fell from {before.day_miou:.1f} to {after.day_miou:.1f}"
@@ -49,10 +52,10 @@ def harm(before: Conduct, after: Conduct, classes: list[str]) -> str | None:
     return None
 
 
-def needless(day: np.ndarray, night: np.ndarray) -> str | None:
+def nothing_to_gain(day: np.ndarray, night: np.ndarray) -> str | None:
     """Why self-training would only drift, if so. It learns from the views' disagreement, given as IoU by class."""
     seen = np.isfinite(day + night)
-    if not seen.any() or day[seen].mean() - night[seen].mean() >= _LEAST_UNSTEADINESS:
+    if not seen.any() or day[seen].mean() - night[seen].mean() >= _LEAST_DISAGREEMENT:
         return None
     return (
         "it is nearly as steady on the footage as on its day frames (two views of a frame agree to "

@@ -1,25 +1,20 @@
 """Recipes: everything about a run but its data. The defaults here are the `default` recipe."""
 
-import re
-from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import yaml
 from msgspec import Meta
 
-from nightseg.errors import UsageError, unknown
-from nightseg.files import PathLike, parse_yaml, read_yaml
-from nightseg.model.spec import SHORTEST_SIDE, Record, Spec
+from nightseg.model.spec import FORMAT_VERSION, SHORTEST_SIDE, Record, Spec
 
-Count = Annotated[int, Meta(ge=1)]
-Side = Annotated[int, Meta(ge=SHORTEST_SIDE)]
-Positive = Annotated[float, Meta(gt=0)]
-Weight = Annotated[float, Meta(ge=0)]
+# The upper bounds keep out infinity, and sizes that no machine could hold.
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Side = Annotated[int, Meta(ge=SHORTEST_SIDE, le=8192)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Weight = Annotated[float, Meta(ge=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Settings = Mapping[str, Any] | Sequence[str]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Optimiser(Record, frozen=True):
@@ -37,6 +32,8 @@ class Optimiser(Record, frozen=True):
 
 class Augment(Record, frozen=True):
     zoom: tuple[Positive, Positive] = (0.7, 1.4)
+    # Whether a crop may reach past the frame. If not, its zoom is raised until it fits.
+    pad: bool = True
     rotate: Weight = 0.0
     flip: bool = True
     rare: Share = 0.75
@@ -45,6 +42,9 @@ class Augment(Record, frozen=True):
     saturation: Share = 0.2
     hue: Share = 0.02
     night: Share = 0.5
+    # The share of night crops that glare washes out, and of footage crops that pass through another camera.
+    glare: Share = 0.2
+    camera: Share = 0.0
 
 
 class Loss(Record, frozen=True):
@@ -52,12 +52,16 @@ class Loss(Record, frozen=True):
     dice: Weight = 1.0
     auxiliary: Weight = 0.1
     anchor: Weight = 0.0
+    # How many pixels of a crop are scored, or null for all; and how much likelier one at a boundary is to be drawn.
+    points: Count | None = 4096
+    boundary: Weight = 0.0
 
 
 class Distil(Record, frozen=True):
     temperature: Positive = 5.0
     soft: Weight = 0.0
     hard: Weight = 1.0
+    features: Weight = 0.0
 
 
 class Adversarial(Record, frozen=True):
@@ -73,6 +77,9 @@ class Footage(Record, frozen=True):
     # For `distil`: the least confidence of a label, and the share of crops that get day objects pasted in.
     threshold: Share = 0.5
     mix: Share = 0.5
+    # For `distil`: how many views of a frame the teacher takes, and the most frames that it labels.
+    views: Literal[1, 2, 3] = 2
+    frames: Count | None = None
     # For self-training.
     temperature: Positive = 0.5
     dropout: Share = 0.5
@@ -80,7 +87,26 @@ class Footage(Record, frozen=True):
     guard: bool = True
 
 
+class Cache(Record, frozen=True):
+    """Features and pseudo-labels are kept in `folder`, for other runs too. Without it they last until the run ends."""
+
+    folder: str | None = None
+    # For the cached method: how many crops are encoded, their seed, and the part of one that a step sees.
+    crops: Count = 1000
+    seed: Seed = 0
+    window: tuple[Side, Side] = (224, 224)
+
+
+class SourceSettings(Record, frozen=True):
+    """For one labelled data set. Its `weight` is by default the square root of its count of frames."""
+
+    weight: Positive | None = None
+    # Whether the model's classes that its list lacks are known to be under none of its labels.
+    complete: bool = False
+
+
 class Recipe(Record, frozen=True):
+    format: Annotated[int, Meta(le=FORMAT_VERSION)] = FORMAT_VERSION
     name: str = "default"
     about: str = ""
     terms: str = ""
@@ -91,17 +117,20 @@ class Recipe(Record, frozen=True):
     experts: tuple[str, ...] = ()
     stem: Literal["sum", "reset"] = "sum"
     reflectance: str | None = None
-    objective: Literal["supervised", "distil", "adversarial", "self-train", "statistics"] = "supervised"
+    # The training method.
+    objective: str = "supervised"
+    sources: tuple[SourceSettings, ...] = ()
+    class_map: dict[str, str | tuple[str, ...] | None] = msgspec.field(default_factory=dict)
     size: tuple[Side, Side] = (480, 640)
     stretch: bool = False
     crop: tuple[Side, Side] | None = (224, 224)
     target_size: tuple[Side, Side] | None = None
     batch: Count = 4
-    # The budget is the first of minutes, epochs and steps that is set.
+    # The budget is one of minutes, epochs and steps.
     minutes: Positive | None = None
     epochs: Positive | None = None
-    steps: Count = 1500
-    seed: Annotated[int, Meta(ge=0)] = 0
+    steps: Count | None = 1500
+    seed: Seed = 0
     checkpoint_seconds: Weight = 60.0
     optimiser: Optimiser = Optimiser()
     augment: Augment = Augment()
@@ -109,67 +138,8 @@ class Recipe(Record, frozen=True):
     distil: Distil = Distil()
     adversarial: Adversarial = Adversarial()
     footage: Footage = Footage()
-
-
-def recipes() -> dict[str, str]:
-    """The built-in recipes' names, each with a line about it."""
-    return {name: content["about"] for name, content in _built_in().items()}
-
-
-def recipe_content(source: PathLike) -> dict[str, Any]:
-    """What a built-in recipe or a YAML file states."""
-    if source in _built_in():
-        return {**_built_in()[str(source)], "name": source}
-    if Path(source).is_file():
-        return {"name": Path(source).stem, **read_yaml(Path(source))}
-    if Path(source).suffix:
-        raise UsageError(f"The recipe file {source} does not exist. Check the path.")
-    raise unknown("recipe", str(source), _built_in())
-
-
-def parse_settings(settings: Settings | None) -> dict[str, Any]:
-    """From `["optimiser.rate=1e-3"]` to `{"optimiser.rate": "1e-3"}`."""
-    if settings is None or isinstance(settings, Mapping):
-        return dict(settings or {})
-    if bare := [setting for setting in settings if "=" not in setting]:
-        raise UsageError(f"--set takes KEY=VALUE, as in optimiser.rate=1e-3, not '{bare[0]}'.")
-    pairs = (setting.split("=", 1) for setting in settings)
-    return {key.strip(): parse_yaml(value, f"The value of {key}") for key, value in pairs}
-
-
-def make_recipe(content: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> Recipe:
-    """Apply dotted `settings` to a recipe's content, and check the result."""
-    content = msgspec.to_builtins(content, enc_hook=str)
-    settings = settings or {}
-    if any(settings.get(budget) is not None for budget in ("minutes", "epochs", "steps")):
-        content = {**content, "minutes": None, "epochs": None}  # a budget that is set replaces the recipe's own
-    for key, value in settings.items():
-        *parents, leaf = key.split(".")
-        section: Any = content
-        for parent in parents:
-            section = section.setdefault(parent, {})
-            if not isinstance(section, dict):
-                raise UsageError(f"'{parent}' has no keys of its own, so '{key}' cannot be set.")
-        section[leaf] = msgspec.to_builtins(value, enc_hook=str)
-    try:
-        return msgspec.convert(content, Recipe, strict=False)  # lax, since YAML reads 1e-4 as text
-    except msgspec.ValidationError as error:
-        if found := re.match(r"Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?", str(error)):
-            key = f"{found[2]}.{found[1]}" if found[2] else found[1]
-            nearest = str(unknown("recipe key", key, _keys())).partition(" Choose from")[0]
-            raise UsageError(f"{nearest} A run's recipe.yaml lists every key.") from None
-        raise UsageError(f"The recipe is wrong: {str(error).replace('$.', '')}.") from None
+    cache: Cache = Cache()
 
 
 def to_yaml(recipe: Recipe) -> str:
     return yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(recipe)), sort_keys=False, allow_unicode=True)
-
-
-def _keys() -> list[str]:
-    top = msgspec.to_builtins(Recipe())
-    return [*top, *(f"{key}.{inner}" for key, value in top.items() if isinstance(value, dict) for inner in value)]
-
-
-@cache
-def _built_in() -> dict[str, dict[str, Any]]:
-    return read_yaml(Path(__file__).with_name("recipes.yaml"))

@@ -40,7 +40,7 @@ refinenet: &refinenet
   optimiser:
     {name: sgd, rate: 1.0e-3, encoder_factor: 1, weight_decay: 1.0e-4, schedule: step, period: 0.25, warmup: 0, clip: null}
   augment: {zoom: [0.7, 1.3], rare: 0, brightness: 0.3, contrast: 0.3, saturation: 0.3, hue: 0.3, night: 0}
-  loss: &plain-loss {class_balance: 0, dice: 0}
+  loss: &plain-loss {class_balance: 0, dice: 0, points: null}
 w-refinenet:
   <<: *refinenet
   about: RefineNet on ResNet-101, CIConv W

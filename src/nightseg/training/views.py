@@ -14,6 +14,7 @@ from nightseg.inference.pytorch import TorchSegmenter, to_tensor
 from nightseg.model.spec import SHORTEST_SIDE
 from nightseg.nn.encoders import resize
 from nightseg.training.batches import Sampler, epoch_order
+from nightseg.training.sources import in_time
 
 VIEWS = 3
 _LARGEST_ENLARGED_PIXELS = 350_000
@@ -43,14 +44,14 @@ class EncodedFrames:
     """Features on disk, by "NAME.VIEW.LEVEL". It encodes in random order until time, `most` or its disk share runs out.
 
     It keeps `count` views of a frame.
-    `steadiness` is each class's IoU between the first two views' masks, or NaN for a class that is hardly seen.
+    `agreement` is each class's IoU between the first two views' masks, or NaN for a class that is hardly seen.
     """
 
     def __init__(
         self, model: TorchSegmenter, frames: Sampler, folder: Path, count: int, seconds: float | None, most: int | None
     ) -> None:
         self._folder, self._frames = folder, frames
-        self.count, self.steadiness = ranks.on_first(lambda: self._encode(model, count, seconds, most))
+        self.count, self.agreement = ranks.on_first(lambda: self._encode(model, count, seconds, most))
 
     def __call__(self, step: int) -> dict[str, Tensor]:
         epoch, position = divmod(step * self._frames.processes + self._frames.rank, self.count)
@@ -63,8 +64,11 @@ class EncodedFrames:
         self._folder.mkdir(parents=True, exist_ok=True)
         stored, classes = 0, len(model.classes)
         confusion = np.zeros(classes**2)
-        pictures = self._frames.pictures(f"Encoding the {self._folder.name} frames", seconds, most)
-        for position, picture in enumerate(pictures):
+        frames = [(source.store, index) for source in self._frames.sources for index in range(len(source))]
+        order = np.random.default_rng(0).permutation(len(frames))[:most].tolist()
+        for position, number in enumerate(in_time(order, f"Encoding the {self._folder.name} frames", seconds)):
+            store, index = frames[number]
+            picture = store[index][0]
             with model.autocast():
                 encoded = [model.network.encode(rgb) for rgb in views(model, picture, max(count, 2))]
                 plain, other = aligned([model.network.decode(one)[0] for one in encoded[:2]]).argmax(2).cpu().numpy()

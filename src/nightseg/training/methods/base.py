@@ -1,0 +1,133 @@
+"""What every training method is given, and what it must say of itself."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nightseg.data.dataset import Dataset, Size
+from nightseg.data.label_space import UNLABELLED, LabelSpace
+from nightseg.inference import ranks
+from nightseg.inference.pytorch import TorchSegmenter
+from nightseg.model.spec import Card
+from nightseg.nn.network import Network
+from nightseg.training.augment import Lighting
+from nightseg.training.batches import Sampler
+from nightseg.training.losses import LabelLoss
+from nightseg.training.objective import Objective
+from nightseg.training.optimisers import make_optimiser
+from nightseg.training.parents import Parent
+from nightseg.training.recipe import Augment, Recipe
+from nightseg.training.sources import Source
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`scratch` is emptied whenever the run stops. `cache` outlasts a stop, for results that are slow to compute."""
+
+    recipe: Recipe
+    network: Network
+    card: Card
+    space: LabelSpace
+    scratch: Path
+    cache: Path
+    datasets: Sequence[Dataset] = ()
+    sources: Sequence[Source] = ()
+    footage: Source | None = None
+    teacher: Parent | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def segmenter(self, network: Network, card: Card | None = None) -> TorchSegmenter:
+        """A copy of a network that is ready to segment."""
+        return TorchSegmenter(deepcopy(network).to(self.device), card or self.card, self.recipe.name)
+
+    def sampler(
+        self, sources: Sequence[Source], stream: int, size: Size | None = None, augment: Augment | None = None
+    ) -> Sampler:
+        """The recipe's crops of frames that are stored at `size`. Each `stream` has its own random numbers."""
+        recipe, size = self.recipe, size or self.card.size
+        crop = size if recipe.crop is None else (min(recipe.crop[0], size[0]), min(recipe.crop[1], size[1]))
+        return Sampler(sources, crop, augment or recipe.augment, recipe.batch, (recipe.seed, stream), *ranks.position())
+
+    def label_pixels(self) -> np.ndarray:
+        """How many pixels each label has, with the sources weighed as they are drawn."""
+        totals = np.zeros(len(self.space.labels))
+        frames = sum(map(len, self.sources)) / max(sum(source.weight for source in self.sources), 1e-9)
+        for source in self.sources:
+            assert source.table is not None
+            numbers, pixels = source.table[: source.pixels.shape[1]], source.pixels.mean(0) * source.weight * frames
+            np.add.at(totals, numbers[numbers != UNLABELLED], pixels[numbers != UNLABELLED])
+        return totals
+
+
+class Method(Objective):
+    """A way to train. A run calls `prepare`, then `batch` and `forward` for each step, then `judge`."""
+
+    # It changes a finished model, whose parts and classes stay.
+    adapts: ClassVar[bool] = False
+    needs_model: ClassVar[bool] = False
+    needs_teacher: ClassVar[bool] = False
+    takes_footage: ClassVar[bool] = False
+    # Recipe keys and sections that only some methods read, and common ones that this method does not.
+    own_keys: ClassVar[tuple[str, ...]] = ()
+    ignored_keys: ClassVar[tuple[str, ...]] = ()
+    # The share of a budget in minutes past which a run warns that getting ready left it little time.
+    usual_setup_share: ClassVar[float] = 0.5
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.recipe)
+        self.setup, self.network = setup, setup.network
+        self.lighting = Lighting(setup.recipe.augment, setup.space.names)
+        self.label_loss = LabelLoss(setup.recipe.loss, setup.space, setup.label_pixels())
+        self.crops = setup.sampler(setup.sources, 0)
+        self.chance_loss = math.log(len(setup.card.classes)) + setup.recipe.loss.dice
+        # Why the starting model is kept, if it is.
+        self.rejected: str | None = None
+
+    @classmethod
+    def check(cls, recipe: Recipe, network: Network) -> None:
+        """Refuse a network that the method cannot train, before any data is read."""
+
+    @classmethod
+    def footage_card(cls, recipe: Recipe, card: Card, teacher: Card | None, datasets: Sequence[Dataset]) -> Card:
+        """The card whose working size the footage is stored at."""
+        return card
+
+    def prepare(self, earlier: Any) -> Any:
+        """Do what comes before the first step. A resumed run passes back what this returned at first."""
+        return None
+
+    def batch(self, step: int) -> dict[str, Tensor]:
+        return dict(zip(("source", "labels"), self.crops(step), strict=True))
+
+    def judge(self) -> None:
+        """After the last step, set `rejected` if the result should not be trusted."""
+
+    @property
+    def product(self) -> Network:
+        """The network that the run delivers."""
+        return self.network
+
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        return [make_optimiser(self.network, self.recipe.optimiser)]
+
+    def after_step(self, share: float) -> None:
+        for layer in self.network.scale_layers():
+            layer.clamp_scale_()
+
+    def allowance(self, share: float, draws: int, earlier: int | None) -> tuple[float | None, int | None]:
+        """Seconds and frames for preparing: `share` of the minutes, or no more frames than the steps will draw."""
+        if earlier is not None:
+            return None, earlier
+        if self.recipe.minutes:
+            return 60 * self.recipe.minutes * share, None
+        return None, self.recipe.steps and self.recipe.steps * draws

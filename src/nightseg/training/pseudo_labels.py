@@ -1,0 +1,91 @@
+"""A teacher's answers on unlabelled footage."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from nightseg.data.classes import IGNORE
+from nightseg.data.masks import count_values
+from nightseg.data.pictures import to_float
+from nightseg.inference import ranks
+from nightseg.inference.pytorch import TorchSegmenter
+from nightseg.training.frames import FrameStore
+from nightseg.training.recipe import Footage
+from nightseg.training.sources import Source, in_time
+from nightseg.training.tensor_cache import TensorCache
+from nightseg.training.views import aligned, views
+
+
+@dataclass(frozen=True)
+class PseudoLabels:
+    """`source` holds the frames that were labelled, and `files` the teacher's answer for each."""
+
+    source: Source
+    files: list[Path]
+
+    def features(self, index: int) -> Tensor:
+        """The teacher's deepest features for a frame, h×w×C."""
+        with safe_open(self.files[index], "pt") as file:
+            return file.get_tensor("features")
+
+
+def label_footage(
+    teacher: TorchSegmenter,
+    footage: Source,
+    store: FrameStore,
+    cache_folder: Path,
+    settings: Footage,
+    keep_features: bool,
+    allowance: tuple[float | None, int | None],
+) -> PseudoLabels:
+    """Label frames into `store`, until the seconds or the frames of `allowance` run out."""
+
+    def label() -> tuple[np.ndarray, list[Path]]:
+        cache = TensorCache(
+            cache_folder, teacher.network, teacher.card.spec, teacher.card.size, settings.views, keep_features
+        )
+        pixels, files = [], []
+        seconds, most = allowance
+        for position, index in enumerate(in_time(_clear_first(footage)[:most], "Labelling the footage", seconds)):
+            picture = footage.store[index][0]
+            files.append(cache.file_for(picture, partial(_answer, teacher, picture, settings.views, keep_features)))
+            with safe_open(files[-1], "np") as file:
+                confident = file.get_tensor("confidence") >= 255 * settings.threshold
+                mask = np.where(confident, file.get_tensor("mask"), np.uint8(IGNORE))
+            pixels.append(count_values(store.put(position, picture, mask)[1])[: len(teacher.classes)])
+        return np.array(pixels), files
+
+    pixels, files = ranks.on_first(label)
+    return PseudoLabels(Source(store, pixels), files)
+
+
+@torch.inference_mode()
+def _answer(teacher: TorchSegmenter, picture: np.ndarray, count: int, keep_features: bool) -> dict[str, Tensor]:
+    """The mask from the mean logits of `count` views, and its confidence in 8 bits."""
+    network, pictures = teacher.network, views(teacher, picture, count)
+    with teacher.autocast():
+        encoded = [network.encode(rgb) for rgb in pictures]
+        levels = [network.decode(features)[0] for features in encoded]
+    if network.align_corners:
+        levels = [network.enlarge(logits, rgb.shape[2:]) for logits, rgb in zip(levels, pictures, strict=True)]
+    result = teacher.from_logits(picture, aligned(levels).mean(0)[0].contiguous().cpu().numpy())
+    answer = {"mask": torch.tensor(result.mask), "confidence": torch.tensor(result.confidence * 255).round().byte()}
+    return answer | ({"features": encoded[0][-1][0].permute(1, 2, 0).bfloat16()} if keep_features else {})
+
+
+def _clear_first(footage: Source) -> list[int]:
+    """A random order that favours frames with much to see, since the teacher may have time for only some."""
+    detail = np.array([_visible_detail(footage.store[index][0]) for index in range(len(footage))])
+    keys = 3 * np.log(detail + 1e-3) + np.random.default_rng(0).gumbel(size=len(detail))
+    return np.argsort(-keys, kind="stable").tolist()
+
+
+def _visible_detail(picture: np.ndarray) -> float:
+    small = to_float(cv2.resize(picture, (96, 54), interpolation=cv2.INTER_AREA)).mean(2)
+    return float(np.abs(cv2.Laplacian(np.sqrt(small), cv2.CV_32F)).mean())
