@@ -157,11 +157,12 @@ def test_an_input_is_never_overwritten(toy, day, tmp_path):
 
 
 def test_another_model_replaces_a_whole_result_or_nothing(toy, other, day, tmp_path):
-    nightseg.segment(day / "images", toy, tmp_path / "out", confidence=True)
+    nightseg.segment(day / "images", toy, tmp_path / "out")
     before = files(tmp_path / "out")
     new, broken = save(tmp_path / "new.png", noise()), [write(tmp_path / f"broken/{n}.png", "") for n in range(6)]
     for inputs, model, options, reason in (
         (day / "images/0.png", other, {}, "another model"),
+        (day / "images", other, {"overlays": False}, "overlays/0.png comes from another model"),
         (new, other, {}, "another model"),
         (new, other, {"format": "acdc", "overlays": False}, "another model"),
         (new, toy, {"format": "cityscapes"}, "another model or format"),
@@ -174,6 +175,17 @@ def test_another_model_replaces_a_whole_result_or_nothing(toy, other, day, tmp_p
     for out in ("out", "fresh"):
         nightseg.segment(day / "images", other, tmp_path / out)
     assert files(tmp_path / "out") == files(tmp_path / "fresh")
+
+
+def test_a_videos_masks_go_only_for_new_ones(toy, other, tmp_path):
+    clip, out = write_video(tmp_path / "clip.mp4", red_frames(count=3)), tmp_path / "out"
+    nightseg.segment(clip, toy, out, video_masks=True)
+    with pytest.raises(NightsegError, match=r"000000\.png comes from another model"):
+        nightseg.segment(clip, other, out)
+    before = {read_stamp(out / name).maker for name in files(out)}
+    nightseg.segment(clip, other, out, video_masks=True)
+    after = {read_stamp(out / name).maker for name in files(out)}
+    assert (len(files(out)), len(after), after & before) == (4, 1, set())
 
 
 def test_a_model_is_known_by_its_weights_not_its_name(day, tmp_path):

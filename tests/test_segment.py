@@ -98,7 +98,7 @@ def test_invariant_pictures(day, night, tmp_path, cli):
     assert np.median(edges[sky]) < np.median(edges[~sky]) - 30
 
 
-@pytest.mark.parametrize("name", ["comp", "dlinv", "W"])
+@pytest.mark.parametrize("name", ["comp", "dlinv", "W", "dichromatic", "log-rgb"])
 def test_an_invariant_drawn_in_strips_is_the_whole_pictures(name, monkeypatch):
     layer, pixels = representation(name), noise(45, 40)
     with torch.no_grad():
@@ -106,6 +106,15 @@ def test_an_invariant_drawn_in_strips_is_the_whole_pictures(name, monkeypatch):
     monkeypatch.setattr(invariant, "_PIXELS_IN_STRIP", 400)
     expected = np.interp(planes.numpy(), layer.display_range, (0, 255))
     np.testing.assert_allclose(invariant.draw(layer, pixels), expected, atol=0.51)
+
+
+@pytest.mark.parametrize("name", ["comp", "dlinv"])
+def test_a_large_invariant_picture_is_never_held_as_floats(name, monkeypatch):
+    layer, pixels = representation(name), noise(600, 200)
+    monkeypatch.setattr(invariant, "_PIXELS_IN_STRIP", 4000)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        invariant.draw(layer, pixels)
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < pixels.nbytes
 
 
 def test_transparent_pixels_get_no_class(tmp_path):

@@ -74,10 +74,10 @@ class ToneMapper:
     """
 
     def __init__(self, height: int, width: int, transfer: int, primaries: int) -> None:
-        import av
+        from av.filter import Graph
 
         source = f"in_transfer={transfer}:in_primaries={'bt2020' if primaries == UNSPECIFIED else primaries}"
-        self._graph: Any = av.filter.Graph()
+        self._graph: Any = Graph()
         self._graph.link_nodes(
             self._graph.add_buffer(width=width, height=height, format="rgb48le", time_base=Fraction(1)),
             self._graph.add("scale", f"{source}:out_transfer=smpte2084:out_primaries=bt709"),

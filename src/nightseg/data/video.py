@@ -213,6 +213,7 @@ def _timed(frames: Iterable[Any], stream: Any) -> Iterator[tuple[Any, Timing]]:
 def _progressive(timed: Iterable[tuple[Any, Timing]]) -> Iterator[tuple[Any, Timing]]:
     """Deinterlace the frames that are marked as interlaced, one frame out for each that goes in."""
     import av
+    from av.filter import Graph
 
     for (interlaced, width, height, format), run in groupby(
         timed, lambda item: (item[0].interlaced_frame, item[0].width, item[0].height, item[0].format.name)
@@ -220,7 +221,7 @@ def _progressive(timed: Iterable[tuple[Any, Timing]]) -> Iterator[tuple[Any, Tim
         if not interlaced:
             yield from run
             continue
-        graph: Any = av.filter.Graph()
+        graph: Any = Graph()
         source = graph.add_buffer(width=width, height=height, format=format, time_base=Fraction(1))
         graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
         timings: deque[Any] = deque()

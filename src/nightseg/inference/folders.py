@@ -29,7 +29,7 @@ from nightseg.files import PathLike
 from nightseg.inference.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
 from nightseg.inference.jobs import Job, find_jobs, raise_failures, read_all
 from nightseg.inference.loading import ModelLike, load
-from nightseg.inference.outputs import OutputFolder, claim
+from nightseg.inference.outputs import OutputFolder, Plan, claim
 from nightseg.inference.segmenter import Result, Segmenter
 from nightseg.inference.users_files import LABEL_SUBFOLDERS
 from nightseg.model.locate import find
@@ -70,7 +70,7 @@ def segment(
     forms = {subfolder: writer.form for subfolder, writer in writers.items()}
     total = len(jobs) + len(failures)
 
-    with claim(out, _identity(loaded), forms, jobs, _SUBFOLDERS) as folder:
+    with claim(out, Plan(_identity(loaded), jobs, forms, frame_writers, _SUBFOLDERS)) as folder:
         _segment_pictures(segmenter, [job for job in jobs if job.frames is None], folder, writers, failures)
         for job in (job for job in jobs if job.frames is not None):
             try:

@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -18,22 +20,47 @@ from nightseg.inference.users_files import is_unstamped_result, media_in, refuse
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What a run will write.
+
+    `maker` is a digest of the model. `forms` names the subfolders, each with its files' form, and those in `per_frame`
+    get a file for each frame of a video. `related` are the subfolders that the command writes under other options,
+    which must not hold another maker's files either.
+    """
+
+    maker: str
+    jobs: Sequence[Job]
+    forms: Mapping[str, str]
+    per_frame: Collection[str] = ()
+    related: Collection[str] = ()
+
+    def writes(self, subfolder: str, relative: Path) -> bool:
+        if subfolder in self.forms and relative.as_posix() in self._file_names:
+            return True
+        return (
+            subfolder in self.per_frame and frame_folder_of(relative.with_suffix("").as_posix()) in self._frame_folders
+        )
+
+    @cached_property
+    def _file_names(self) -> set[str]:
+        return {f"{job.name}{'.png' if job.frames is None else '.mp4'}" for job in self.jobs}
+
+    @cached_property
+    def _frame_folders(self) -> set[str]:
+        return {job.frames for job in self.jobs if job.frames is not None}
+
+
 class _UsersFile(Exception):
     """Abandons a write whose place has a file of the user's in it."""
 
 
 @contextmanager
-def claim(
-    out: Path, maker: str, forms: Mapping[str, str], jobs: Sequence[Job], related: Collection[str] = ()
-) -> Iterator["OutputFolder"]:
-    """Hold `out` for one process, after refusing whatever would lose or mix results.
-
-    `forms` names the subfolders to write, each with its files' form. `related` are those that the same command writes
-    under other options, and so must not hold another maker's files either.
-    """
-    if file := next((path for path in (out, *(out / name for name in forms)) if path.is_file()), None):
+def claim(out: Path, plan: Plan) -> Iterator["OutputFolder"]:
+    """Hold `out` for one process, after refusing whatever would lose or mix results."""
+    if file := next((path for path in (out, *(out / name for name in plan.forms)) if path.is_file()), None):
         raise NightsegError(f"{file} is a file, and the results need a folder there. Choose another --out.")
-    refuse_data_set(out, forms)
+    refuse_data_set(out, plan.forms)
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / f"{MARKER}-lock", timeout=0)
     try:
@@ -41,7 +68,7 @@ def claim(
     except Timeout:
         raise NightsegError(f"Another nightseg is writing to {out}. Wait for it, or choose another --out.") from None
     try:
-        yield OutputFolder(out, maker, forms, jobs, related)
+        yield OutputFolder(out, plan)
     finally:
         lock.release()
 
@@ -49,16 +76,12 @@ def claim(
 class OutputFolder:
     """Made by `claim`. `kept` lists the user's files that stood where a result should go."""
 
-    def __init__(
-        self, out: Path, maker: str, forms: Mapping[str, str], jobs: Sequence[Job], related: Collection[str]
-    ) -> None:
-        self.path, self._maker, self._forms = out, maker, forms
+    def __init__(self, out: Path, plan: Plan) -> None:
+        self.path, self._plan, self._maker, self._forms = out, plan, plan.maker, plan.forms
         self.kept: list[Path] = []
-        self._results = {f"{job.name}{'.png' if job.frames is None else '.mp4'}" for job in jobs}
-        self._frame_folders = {job.frames for job in jobs} - {None}
         self._marker = read_marker(out)
-        self._outdated = [name for name in dict.fromkeys([*forms, *related]) if self._is_outdated(name)]
-        self._refuse_inputs(jobs)
+        self._outdated = [name for name in dict.fromkeys([*plan.forms, *plan.related]) if self._is_outdated(name)]
+        self._refuse_inputs()
         self._earlier = {path: _modified(path) for name in self._outdated for path in self._earlier_results(name)}
         self._mutex, self._taken_over = threading.Lock(), False
         self._swept: set[Path] = set()
@@ -104,17 +127,13 @@ class OutputFolder:
             return origin != (self._maker, self._forms[subfolder])
         return origin is not None and origin[:1] != (self._maker,)
 
-    def _is_redone(self, relative: Path) -> bool:
-        """Whether a file is a result for one of the inputs."""
-        frames = frame_folder_of(relative.with_suffix("").as_posix())
-        return relative.as_posix() in self._results or frames in self._frame_folders
-
-    def _refuse_inputs(self, jobs: Sequence[Job]) -> None:
-        tops = [(self.path / name).resolve() for name in {*self._forms, *self._outdated}]
-        for job in jobs:
+    def _refuse_inputs(self) -> None:
+        tops = {subfolder: (self.path / subfolder).resolve() for subfolder in self._forms}
+        for job in self._plan.jobs:
             source = job.source.resolve()
-            if any(source.is_relative_to(top) and self._is_redone(source.relative_to(top)) for top in tops):
-                raise NightsegError(f"{job.source} is an input, and would be overwritten. Choose another --out.")
+            for subfolder, top in tops.items():
+                if source.is_relative_to(top) and self._plan.writes(subfolder, source.relative_to(top)):
+                    raise NightsegError(f"{job.source} is an input, and would be overwritten. Choose another --out.")
 
     def _earlier_results(self, subfolder: str) -> Iterator[Path]:
         """Another maker's files, which may go only if none was changed and every one is made again."""
@@ -129,10 +148,10 @@ class OutputFolder:
                     f"{'no results are put beside it' if listed is None else 'the results there are not replaced'}. "
                     "Choose another --out, or move the file away."
                 )
-            if not self._is_redone(path.relative_to(top)):
+            if not self._plan.writes(subfolder, path.relative_to(top)):
                 raise NightsegError(
                     f"{path} comes from {'another model or format' if stamp else 'an earlier version of nightseg'}, "
-                    "and these inputs would not replace it. To keep results from mixing, choose another --out, or "
+                    "and this run would not replace it. To keep results from mixing, choose another --out, or "
                     "move the earlier ones away."
                 )
             yield path

@@ -3,6 +3,7 @@
 All take N×3×H×W RGB in [0, 1]. They are distinct from CIConv's H, C and N, which are edge strengths.
 """
 
+from collections.abc import Callable, Iterable
 from types import ModuleType
 
 import torch
@@ -40,14 +41,35 @@ def comprehensive(rgb: Tensor, rounds: int = 5) -> Tensor:
     """Three planes in [0.27, 0.88], free of shading, shadow and the colour of the light."""
     if fused := _kernels(rgb):
         return fused.comprehensive(rgb.detach().contiguous(), rounds)
-    # Each round only rescales the channels, so it is enough to track their three gains.
-    pixels, gains = rgb.flatten(2), torch.ones_like(rgb[:, None, :, 0, 0])
-    with torch.autocast(rgb.device.type, enabled=False):
+    return comprehensive_with_gains(rgb, comprehensive_gains(lambda: [rgb], rounds))
+
+
+def comprehensive_gains(strips: Callable[[], Iterable[Tensor]], rounds: int = 5) -> tuple[Tensor, Tensor]:
+    """The N×1×3 channel gains before and after the last round. Each round only rescales the channels.
+
+    `strips` gives the pictures piece by piece, once for each round, so that a huge one need not be held as floats.
+    """
+    before = gains = torch.ones_like(next(iter(strips()))[:, None, :, 0, 0])
+    with torch.autocast(gains.device.type, enabled=False):
         for _ in range(rounds):
-            # Black stays black. Dividing it by ε round after round would overflow its gradient.
-            weights = F.threshold(gains @ pixels, SUM_EPS, 1.0).reciprocal()
-            gains = F.threshold(weights @ pixels.mT / pixels.shape[2], SUM_EPS, 1.0).reciprocal()
-    return torch.sigmoid_((pixels * weights).mul_(gains.mT).sub_(1)).view_as(rgb)
+            total, count = torch.zeros_like(gains), 0
+            for pixels in (strip.flatten(2) for strip in strips()):
+                total, count = total + _pixel_weights(pixels, gains) @ pixels.mT, count + pixels.shape[2]
+            before, gains = gains, F.threshold(total / count, SUM_EPS, 1.0).reciprocal()
+    return before, gains
+
+
+def comprehensive_with_gains(rgb: Tensor, gains: tuple[Tensor, Tensor]) -> Tensor:
+    """`comprehensive` of any piece of the pictures that gave `gains`."""
+    pixels = rgb.flatten(2)
+    with torch.autocast(rgb.device.type, enabled=False):
+        weights = _pixel_weights(pixels, gains[0])
+    return torch.sigmoid_((pixels * weights).mul_(gains[1].mT).sub_(1)).view_as(rgb)
+
+
+def _pixel_weights(pixels: Tensor, gains: Tensor) -> Tensor:
+    # Black stays black. Dividing it by ε round after round would overflow its gradient.
+    return F.threshold(gains @ pixels, SUM_EPS, 1.0).reciprocal()
 
 
 def hue_ratio(rgb: Tensor) -> Tensor:
