@@ -1,6 +1,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nightseg
+from nightseg.cli.printing import print_scores
 from nightseg.inference.boundaries import count_boundaries
 
 
@@ -78,3 +80,9 @@ def test_ignored_pixels_and_merged_classes_make_no_outline(tmp_path):
     score = evaluated(tmp_path, truth, predicted, class_map={"truck": "car"})
     assert score.boundary_iou == {"road": 100, "car": 100}
     assert score.boundaries[1].tolist() == [60 * 80 - 56 * 76 + 24**2 - 20**2, 144]
+
+
+def test_many_scores_print_boundary_iou_as_a_second_table(tmp_path, capsys):
+    print_scores([replace(evaluated(tmp_path, square(), square(31)), model=name) for name in "abc"])
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith(" car")]
+    assert rows == [["car", *["90.5"] * 3], ["car", *["60.0"] * 3]]

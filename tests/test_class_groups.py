@@ -6,8 +6,8 @@ from helpers import ROOT, noise, opened, save, write
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.data.class_groups import read_class_groups
-from nightseg.data.classes import CAMVID, CAMVID_NAMES, CITYSCAPES_NAMES, Classes
+from nightseg.data.class_groups import match_grouped, read_class_groups
+from nightseg.data.classes import CAMVID, CAMVID_NAMES, CITYSCAPES_NAMES, Classes, meaning
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 TWENTY = (*CITYSCAPES_NAMES, "ego vehicle")
@@ -132,10 +132,19 @@ def test_evaluate_merges_labels_and_predicted_masks(tmp_path):
             0
         ].iou
 
-    assert iou("categories") == pytest.approx({"flat": 200 / 3, "vehicle": 50})
+    assert iou("categories") == pytest.approx({"flat": 50, "vehicle": 50, "k5": None})
     assert iou("categories", class_map={"k5": "road"}) == pytest.approx({"flat": 75, "vehicle": 50})
     assert iou({"ground": ["road", "sidewalk"]}) == pytest.approx({"ground": 40})
     assert iou({"ground": ["road", "sidewalk"], "other": None}) == pytest.approx({"ground": 40, "other": 50})
+
+
+@pytest.mark.parametrize(("classes", "data"), [("cityscapes", CAMVID_NAMES), ("camvid", TWENTY)])
+def test_cityscapes_and_camvid_still_meet_in_eleven_classes(classes, data):
+    groups = read_class_groups(classes)
+    match = match_grouped(groups.classes.names, data, None, groups)
+    assert (sorted(map(meaning, match.names)), match.unscored) == (sorted(map(meaning, CAMVID_NAMES)), ())
+    finer_side = match.truth if data == TWENTY else match.predicted
+    assert match.names[finer_side[TWENTY.index("bus")]] == "car"
 
 
 def test_both_commands_take_classes(tmp_path, cli):

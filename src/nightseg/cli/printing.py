@@ -18,6 +18,8 @@ from nightseg.report.evaluation import class_table, short_names
 from nightseg.report.page import Table, show
 from nightseg.report.results import UnsavedResults
 
+_MOST_COLUMNS = 5  # past this, boundary IoU gets a table of its own, so that both fit a terminal
+
 
 @contextmanager
 def printed_despite_failure(print_results: Callable[[Sequence[Any]], None]) -> Iterator[None]:
@@ -42,7 +44,16 @@ def print_table(table: Table) -> None:
 
 def print_scores(scores: Sequence[Score]) -> None:
     if ranks.position()[0] == 0:
-        print_table(class_table(scores))
+        table, split = class_table(scores), 1 + len(scores)
+        if len(table.header) <= _MOST_COLUMNS:
+            print_table(table)
+        else:
+            print_table(Table(table.header[:split], [row[:split] for row in table.rows]))
+            if boundaries := table.header[split:]:
+                print()
+                print_table(
+                    Table(["class", *boundaries], [[row[0], *row[split:]] for row in table.rows if row[-1] != ""])
+                )
         for data, layout in {score.data: score.layout for score in scores if "(" in score.layout}.items():
             print(f"{data} was read as {layout}.")
 

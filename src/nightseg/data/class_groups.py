@@ -29,6 +29,8 @@ _CATEGORIES = {
 # A class of one of these names takes whatever a user's list leaves out.
 _REST_NAMES = ("other", "others", "background", "unlabelled", "unlabeled", "void")
 _OTHER_COLOUR = (40, 40, 40)
+# What a list without such a class leaves out is not scored, so the two sides' names for it must not match.
+_UNLISTED = {"model": "(rest of the model)", "data": "(rest of the data)"}
 
 
 @dataclass(frozen=True)
@@ -183,7 +185,7 @@ def _names(names: object, source: str) -> list[str]:
 def match_grouped(
     model: Sequence[str], data: Sequence[str], renames: ClassMap | None, groups: ClassGroups | None
 ) -> Match:
-    """`match_classes`, after merging both sides into `groups`. Labels that drop out of a closed list are ignored."""
+    """`match_classes`, after merging both sides into `groups`. A closed list ignores the ego vehicle's labels."""
     if groups is None:
         return match_classes(model, data, renames)
     sides = [
@@ -197,7 +199,7 @@ def match_grouped(
     match = match_classes(model_names, data_names, renames)
     predicted = [match.predicted[model_names.index(name)] if name else len(match.names) for name in sides[0]]
     truth = [match.truth[data_names.index(name)] if name else -1 for name in sides[1]]
-    unscored = tuple(name for name in match.unscored if name in order)
+    unscored = tuple(name for name in match.unscored if name != _UNLISTED["data"])
     return replace(match, truth=np.array(truth), predicted=np.array(predicted), unscored=unscored)
 
 
@@ -210,8 +212,6 @@ def _grouped_name(name: str, side: str, renames: ClassMap, groups: ClassGroups) 
     for alias in (renamed, name, *aliases):
         if (group := groups.group_of(alias)) is not None:
             return groups.classes.names[group]
-    if groups.closed:
-        return None
-    # What the list leaves out is scored only if the list has a class for it, so the sides' names for it differ.
-    rest = (rest for rest in groups.classes.names if spelling(rest) in _REST_NAMES)
-    return next(rest, f"(rest of the {side})")
+    if groups.closed:  # any other label stays as it is, so that the user hears that it is not scored
+        return renamed if side == "data" and meaning(renamed) != meaning("ego vehicle") else None
+    return next((rest for rest in groups.classes.names if spelling(rest) in _REST_NAMES), _UNLISTED[side])

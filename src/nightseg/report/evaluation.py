@@ -133,7 +133,8 @@ def _gallery(result: Scored, name: str) -> Section:
     from nightseg.nn.representations import representation
 
     score, dataset, source = result.score, result.dataset, result.source
-    own = dict(zip(dataset.classes.names, dataset.classes.colours, strict=True))
+    lists = [dataset.classes] if isinstance(source, Predictions) else [source.card.class_list, dataset.classes]
+    own = {one: colour for known in lists for one, colour in zip(known.names, known.colours, strict=True)}
     usual = Classes.named(score.classes).colours
     colours = [own.get(one, colour) for one, colour in zip(score.classes, usual, strict=True)]
     palette = np.array([*colours, (40, 40, 40), (255, 255, 255)], np.uint8)  # then "other", and last "ignored"
