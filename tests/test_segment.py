@@ -10,11 +10,13 @@ from PIL import Image
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES
+from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES, Classes
+from nightseg.data.masks import write_mask
 from nightseg.inference import invariant
 from nightseg.nn.representations import representation
 
-# Of CamVid's classes.
+# CamVid's index for each of the 20 classes, and the train id of each of CamVid's.
+INTO_CAMVID = np.array([3, 4, 1, 1, 7, 2, 6, 6, 5, 5, 0, 9, 10, 8, 8, 8, 8, 10, 10, 255], np.uint8)
 TRAIN_IDS = np.array([10, 2, 5, 0, 1, 8, 7, 4, 13, 11, 12])
 
 
@@ -158,14 +160,24 @@ def test_benchmark_formats_give_the_bonnet_one_of_the_19_classes(bonnet_model, t
 def test_a_20_class_models_masks_are_scored_against_19_classes_and_camvids(format, bonnet_model, tmp_path):
     model, data = bonnet_model
     nightseg.segment(data / "images", model, tmp_path / "out", format=format, overlays=False)
-    into_camvid = np.array([3, 4, 1, 1, 7, 2, 6, 6, 5, 5, 0, 9, 10, 8, 8, 8, 8, 10, 10, 255], np.uint8)
-    for names, table in ((CITYSCAPES_NAMES, np.array([*range(19), 255], np.uint8)), (CAMVID_NAMES, into_camvid)):
+    for names, table in ((CITYSCAPES_NAMES, np.array([*range(19), 255], np.uint8)), (CAMVID_NAMES, INTO_CAMVID)):
         labelled = shutil.copytree(data, tmp_path / str(len(names)))
         write(labelled / "classes.txt", "\n".join(names))
         for index in range(6):  # the model's own answers are the labels, so all that it says must count as right
             save(labelled / f"masks/{index}.png", table[model.segment(data / f"images/{index}.png").mask])
         (score,) = nightseg.evaluate(labelled, predictions=tmp_path / "out")
         assert (len(score.iou), score.miou) == (len(names), pytest.approx(100, abs=0.1))
+
+
+def test_each_of_20_classes_in_a_mask_counts_as_its_camvid_class(tmp_path):
+    write(tmp_path / "data/classes.txt", "\n".join(CAMVID_NAMES))
+    save(tmp_path / "data/images/a.png", noise(1, 20))
+    save(tmp_path / "data/masks/a.png", INTO_CAMVID[None])
+    (tmp_path / "predicted").mkdir()
+    classes = Classes.named([*CITYSCAPES_NAMES, "ego vehicle"])
+    write_mask(tmp_path / "predicted/a.png", np.arange(20, dtype=np.uint8)[None], classes)
+    (score,) = nightseg.evaluate(tmp_path / "data", predictions=tmp_path / "predicted")
+    assert (score.miou, score.divisor) == (100, 11)
 
 
 def test_segment_merges_classes(bonnet_model, tmp_path, cli):

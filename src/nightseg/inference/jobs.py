@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from nightseg.data.layouts.pairing import fold
+from nightseg.data.layouts.pairing import caseless
 from nightseg.data.media import find_media
 from nightseg.data.video import is_video
 from nightseg.errors import NightsegError
@@ -94,22 +94,22 @@ def _named(entries: Sequence[tuple[Path, Path, int]]) -> list[Job]:
     """Inputs that would share a name keep their own suffix in it, and then their argument's number."""
     names = [relative.with_suffix("").as_posix() for _, relative, _ in entries]
     are_videos = [is_video(source) for source, _, _ in entries]
-    while clashes := _clashing(list(zip(map(fold, names), are_videos, strict=True))):
+    while clashes := _clashing(list(zip(map(caseless, names), are_videos, strict=True))):
         for index in clashes:
             _, relative, number = entries[index]
             longer = [relative.as_posix(), f"input-{number}/{relative.as_posix()}"]
             names[index] = next((name for name in longer if len(name) > len(names[index])), f"{names[index]}~{index}")
 
     # A video often lies beside a folder of its extracted frames, numbered as its masks would be.
-    extracted = {frame_folder_of(fold(name)) for name, video in zip(names, are_videos, strict=True) if not video}
-    taken = extracted | {fold(name) for name, video in zip(names, are_videos, strict=True) if video}
+    extracted = {frame_folder_of(caseless(name)) for name, video in zip(names, are_videos, strict=True) if not video}
+    taken = extracted | {caseless(name) for name, video in zip(names, are_videos, strict=True) if video}
     jobs = []
     for (source, _, _), name, video in zip(entries, names, are_videos, strict=True):
         frames = name
-        if video and fold(name) in extracted:
-            while fold(frames) in taken:
+        if video and caseless(name) in extracted:
+            while caseless(frames) in taken:
                 frames += source.suffix
-            taken.add(fold(frames))
+            taken.add(caseless(frames))
         jobs.append(Job(source, name, frames if video else None))
     return jobs
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nightseg.data.classes import CITYSCAPES_IDS, CITYSCAPES_NAMES, IGNORE
 from nightseg.data.dataset import Dataset
-from nightseg.data.layouts.pairing import fold
+from nightseg.data.layouts.pairing import caseless
 from nightseg.data.masks import CITYSCAPES_LABEL_IDS, Encoding, decode, open_mask
 from nightseg.data.pictures import is_picture
 from nightseg.data.stamps import LABEL_IDS, TRAIN_IDS, read_marker, read_stamp
@@ -105,15 +105,15 @@ def _pair(folder: Path, dataset: Dataset) -> list[Path]:
     """A mask has its picture's stem, or that stem and a suffix after "_". Folders settle a tie."""
     exact, prefixed = defaultdict(list), defaultdict(list)
     for path in filter(is_picture, walk(folder)):
-        stem = fold(path.stem)
+        stem = caseless(path.stem)
         exact[stem].append(path)
         for cut in re.finditer("_(?![0-9])", stem):
             prefixed[stem[: cut.start()]].append(path)
     files, missing = [], []
     for frame in dataset.frames:
-        stem = fold(frame.picture.stem)
+        stem = caseless(frame.picture.stem)
         short = _PICTURE_ENDING.sub("", stem)
-        candidates = exact[fold(frame.picture.name)] or exact[stem] or exact[short] or prefixed[short]
+        candidates = exact[caseless(frame.picture.name)] or exact[stem] or exact[short] or prefixed[short]
         depths = [_shared_folders(path, frame.picture) for path in candidates]
         best = [path for path, depth in zip(candidates, depths, strict=True) if depth == max(depths)]
         if len(best) > 1:
