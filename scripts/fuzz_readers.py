@@ -26,7 +26,7 @@ from nightseg.data.class_lines import read_class_lines
 from nightseg.data.classes import classes_of
 from nightseg.data.layouts import open_dataset
 from nightseg.errors import NightsegError
-from nightseg.training.recipe import make_recipe, recipe_content
+from nightseg.training.settings import make_recipe, recipe_content
 
 CLASS_LISTS = (
     "sky\nroad\ncar\n",

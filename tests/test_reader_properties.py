@@ -14,7 +14,7 @@ from pycocotools import mask as rle
 
 import nightseg
 from nightseg.data.layouts import open_dataset
-from nightseg.training.recipe import make_recipe, recipe_content
+from nightseg.training.settings import make_recipe, recipe_content
 
 FUZZER = runpy.run_path(str(ROOT / "scripts/fuzz_readers.py"))
 # Left, top, width and height, inside a picture of 16×12.
