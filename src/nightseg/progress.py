@@ -28,8 +28,10 @@ def bar(label: str, total: float | None) -> Iterator[Callable[..., None]]:
         TimeRemainingColumn(),
         TextColumn("left  {task.fields[note]}", markup=False),
     )
-    hidden = not console.is_terminal or os.environ.get("LOCAL_RANK", "0") != "0"
-    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+    if not console.is_terminal or os.environ.get("LOCAL_RANK", "0") != "0":
+        yield lambda done, note="": None  # a disabled bar of an older rich would still print an empty line
+        return
+    with Progress(*columns, console=console, transient=True) as progress:
         task = progress.add_task(label, total=total, note="")
         yield lambda done, note="": progress.update(task, completed=done, note=note)
 
