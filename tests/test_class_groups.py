@@ -147,6 +147,16 @@ def test_cityscapes_and_camvid_still_meet_in_eleven_classes(classes, data):
     assert match.names[finer_side[TWENTY.index("bus")]] == "car"
 
 
+@pytest.mark.parametrize(
+    ("finer", "scored", "predictions"),
+    [(["car", "bus"], "vehicle", ["vehicle"]), (["car", "person"], "mover", ["human", "vehicle"])],
+)
+def test_a_label_that_covers_several_classes_follows_them(finer, scored, predictions):
+    match = match_grouped(CATEGORIES, ["road", "mover"], {"mover": finer}, read_class_groups("categories"))
+    assert [match.names[index] for index in match.truth] == ["flat", scored]
+    assert [name for name, at in zip(CATEGORIES, match.predicted, strict=True) if at == match.truth[1]] == predictions
+
+
 def test_both_commands_take_classes(tmp_path, cli):
     data, flags = FIXTURES / "data/day", ("--model", FIXTURES / "model.safetensors", "--classes", "categories")
     assert cli("segment", data / "images", *flags, "--out", tmp_path / "out").status == 0

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nightseg.data.classes import CAMVID, CITYSCAPES, Classes, meaning, read_class_list, spelling
-from nightseg.data.matching import ClassMap, Match, match_classes
+from nightseg.data.matching import ClassMap, Match, covered_classes, match_classes
 from nightseg.errors import NightsegError, unknown
 from nightseg.files import PathLike, read_text
 from nightseg.strict_yaml import MAX_YAML_BYTES, parse_yaml
@@ -188,22 +188,31 @@ def match_grouped(
     """`match_classes`, after merging both sides into `groups`. A closed list ignores the ego vehicle's labels."""
     if groups is None:
         return match_classes(model, data, renames)
+    plain = {name: to for name, to in (renames or {}).items() if to is None or isinstance(to, str)}
+    joined: dict[str, Sequence[str]] = {}
+    # A label that covers several classes goes where they go. If they go to several new classes, those score as one.
+    for name, finer in covered_classes(renames or {}).items():
+        holders = {member: group for member in (name, *finer) if (group := groups.group_of(member)) is not None}
+        if holders and name not in holders:
+            plain[name] = next(iter(holders))
+        if len(set(holders.values())) > 1:
+            joined[name] = [groups.classes.names[group] for group in holders.values()]
     sides = [
-        [_grouped_name(name, side, renames or {}, groups) for name in names]
+        [_grouped_name(name, side, plain, groups) for name in names]
         for side, names in (("model", model), ("data", data))
     ]
     order = {name: index for index, name in enumerate(groups.classes.names)}
     model_names, data_names = (
         sorted(dict.fromkeys(filter(None, side)), key=lambda name: order.get(name, len(order))) for side in sides
     )
-    match = match_classes(model_names, data_names, renames)
+    match = match_classes(model_names, data_names, joined)
     predicted = [match.predicted[model_names.index(name)] if name else len(match.names) for name in sides[0]]
     truth = [match.truth[data_names.index(name)] if name else -1 for name in sides[1]]
     unscored = tuple(name for name in match.unscored if name != _UNLISTED["data"])
     return replace(match, truth=np.array(truth), predicted=np.array(predicted), unscored=unscored)
 
 
-def _grouped_name(name: str, side: str, renames: ClassMap, groups: ClassGroups) -> str | None:
+def _grouped_name(name: str, side: str, renames: Mapping[str, str | None], groups: ClassGroups) -> str | None:
     """The new class that holds `name`, or any name that the class map equates with it. None drops it."""
     renamed = next((to for old, to in renames.items() if spelling(old) == spelling(name)), name)
     if renamed is None:
