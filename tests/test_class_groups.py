@@ -7,7 +7,7 @@ from helpers import ROOT, noise, opened, save, write
 import nightseg
 from nightseg import NightsegError
 from nightseg.data.class_groups import match_grouped, read_class_groups
-from nightseg.data.classes import CAMVID, CAMVID_NAMES, CITYSCAPES_NAMES, Classes, meaning
+from nightseg.data.classes import CAMVID, CAMVID_NAMES, CITYSCAPES_NAMES, Classes
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 TWENTY = (*CITYSCAPES_NAMES, "ego vehicle")
@@ -141,8 +141,8 @@ def test_evaluate_merges_labels_and_predicted_masks(tmp_path):
 @pytest.mark.parametrize(("classes", "data"), [("cityscapes", CAMVID_NAMES), ("camvid", TWENTY)])
 def test_cityscapes_and_camvid_still_meet_in_eleven_classes(classes, data):
     groups = read_class_groups(classes)
-    match = match_grouped(groups.classes.names, data, None, groups)
-    assert (sorted(map(meaning, match.names)), match.unscored) == (sorted(map(meaning, CAMVID_NAMES)), ())
+    match = match_grouped(groups.classes.names, data, {"fence": None}, groups)
+    assert (set(match.names), match.unscored) == (set(CAMVID_NAMES) - {"fence"}, ())
     finer_side = match.truth if data == TWENTY else match.predicted
     assert match.names[finer_side[TWENTY.index("bus")]] == "car"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nightseg.data.classes import CAMVID, CITYSCAPES, Classes, meaning, read_class_list, spelling
-from nightseg.data.matching import ClassMap, Match, covered_classes, match_classes
+from nightseg.data.matching import ClassMap, Match, covered_classes, is_camvid, match_classes
 from nightseg.errors import NightsegError, unknown
 from nightseg.files import PathLike, read_text
 from nightseg.strict_yaml import MAX_YAML_BYTES, parse_yaml
@@ -186,7 +186,8 @@ def match_grouped(
     model: Sequence[str], data: Sequence[str], renames: ClassMap | None, groups: ClassGroups | None
 ) -> Match:
     """`match_classes`, after merging both sides into `groups`. A closed list ignores the ego vehicle's labels."""
-    if groups is None:
+    # CamVid's labels are coarser than Cityscapes' list, so there is nothing to merge.
+    if groups is None or (groups.closed and len(groups.classes) == len(CITYSCAPES) and is_camvid(data)):
         return match_classes(model, data, renames)
     plain = {name: to for name, to in (renames or {}).items() if to is None or isinstance(to, str)}
     joined: dict[str, Sequence[str]] = {}
