@@ -140,7 +140,8 @@ def streams():
                 model = nightseg.load(path)
                 bare = 1000 / timed(partial(model.segment, frame(0, size)[0]), 1)
                 rates = [
-                    count / once(partial(nightseg.segment, source, model, WORK / "out")) for source in (folder, video)
+                    count / once(partial(nightseg.segment, source, model, tempfile.mkdtemp(dir=WORK)))
+                    for source in (folder, video)
                 ]
                 yield [name, label, bare, *(f"{rate:.1f} ({rate / bare:.0%})" for rate in rates)]
 
@@ -152,14 +153,21 @@ def cold():
     lines = {
         "--help": ["--help"],
         "check": ["check", picture.parent],
-        "invariant W": ["invariant", "W", picture, "--out", WORK / "out"],
+        "invariant W": ["invariant", "W", picture, "--out", tempfile.mkdtemp(dir=WORK)],
     }
     for name, model in {
         "default": "default",
         "ONNX": exported("default"),
         "ONNX int8": exported("default", True),
     }.items():
-        lines[f"segment one picture, {name}"] = ["segment", picture, "--model", model, "--out", WORK / "out"]
+        lines[f"segment one picture, {name}"] = [
+            "segment",
+            picture,
+            "--model",
+            model,
+            "--out",
+            tempfile.mkdtemp(dir=WORK),
+        ]
     table(
         "A fresh process, best of two",
         ["nightseg …", "seconds", "peak GB"],
@@ -254,7 +262,7 @@ def scaling():
     """With a toy network, so that the reading and writing around it is what is measured."""
     toy = ["--set", "model.encoder=toy-norm", "--set", "size=[120,160]", "--steps", 5]
     command("train", make_dataset(WORK / "toy-data", 6, (120, 160)), "--out", WORK / "toy", *toy)
-    segment = ["segment", "--model", WORK / "toy", "--out", WORK / "out"]
+    segment = ["segment", "--model", WORK / "toy", "--out", WORK / "toy-out"]
     jobs = {
         "train, 2048×1024 frames": (
             3000,
@@ -286,8 +294,14 @@ def gpu():
     rows = [
         ["1080p, model.segment", 1000 / timed(partial(model.segment, pixels))],
         ["1080p, batches of 8", 8000 / timed(partial(model.predict, [pixels] * 8))],
-        ["1080p JPEG folder to masks and overlays", 160 / once(partial(nightseg.segment, folder, model, WORK / "out"))],
-        ["1080p video to overlay video", 160 / once(partial(nightseg.segment, video, model, WORK / "out"))],
+        [
+            "1080p JPEG folder to masks and overlays",
+            160 / once(partial(nightseg.segment, folder, model, tempfile.mkdtemp(dir=WORK))),
+        ],
+        [
+            "1080p video to overlay video",
+            160 / once(partial(nightseg.segment, video, model, tempfile.mkdtemp(dir=WORK))),
+        ],
     ]
     data = make_dataset(WORK / "training", 12, (360, 480))
     for batch, steps in ((4, 10), (4, 100), (32, 10), (32, 100)):  # the short runs warm up

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +61,9 @@ def cli(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["nightseg", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
-        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Whichever test first needs a kernel is told that it is being compiled.
+        outcome = Outcome(stop.value.code or 0, out, re.sub(r"(?m)^Compiling a kernel.*\n", "", err))
         assert "Unexpected" not in outcome.err
         return outcome
 

@@ -176,3 +176,21 @@ def test_the_report_in_a_browser(run, day, night, tmp_path):
     )
     headings = ["Models against data sets", "Classes", "Confusion", "mIoU against training time"]
     assert found == {"markup": 0, "images": 4 + 2 * 4 * 4, "broken": 0, "asText": True, "headings": headings}
+
+
+def test_predictions_may_follow_a_class_list_that_starts_at_one(tmp_path):
+    truth = np.repeat(np.uint8([[1, 2, 3]]), 4, 0)
+    save(tmp_path / "data/images/a.png", np.zeros((4, 3, 3), np.uint8))
+    save(tmp_path / "data/masks/a.png", truth)
+    write(tmp_path / "data/classes.txt", "ignore\nsky\nroad\ncar")
+    for name, mask in (("values", truth), ("indices", truth - 1), ("either", truth.clip(1, 2))):
+        save(tmp_path / name / "a.png", mask)
+    for name in ("values", "indices"):
+        assert nightseg.evaluate(tmp_path / "data", predictions=tmp_path / name)[0].miou == 100
+    with pytest.raises(NightsegError, match="could be the values"):
+        nightseg.evaluate(tmp_path / "data", predictions=tmp_path / "either")
+
+
+def test_a_map_with_two_lines_for_one_class_is_refused(day, tmp_path):
+    with pytest.raises(NightsegError, match="two lines for 'Road'"):
+        nightseg.evaluate(day, class_map=write(tmp_path / "map.yaml", "Road: sky\nroad: car"))

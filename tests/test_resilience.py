@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import NIGHTSEG, ROOT, TINY, TINY_FLAGS, make_dataset, same_tensors, weights
+from test_machines import free_port
 
 import nightseg
 from nightseg import NightsegError
@@ -124,7 +125,7 @@ def test_two_processes_stay_in_step_and_score_like_one(run, day, night, tmp_path
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        "--master-port=29617",
+        f"--master-port={free_port()}",
     ]
     line += [ROOT / "tests/two_processes.py", run, day, night, five, one, tmp_path]
     done = subprocess.run(line, env=CPU_ONLY, capture_output=True, text=True, timeout=240)
@@ -155,7 +156,7 @@ def test_the_same_command_runs_under_slurm(day, tmp_path):
         "SLURM_NTASKS_PER_NODE": "1",
         "SLURM_LOCALID": "0",
     }
-    job |= {"SLURM_JOB_NAME": "night", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29618"}
+    job |= {"SLURM_JOB_NAME": "night", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     line = [*NIGHTSEG, "train", day, "--out", tmp_path, *TINY_FLAGS, "--steps", "3"]
     tasks = [
         subprocess.Popen(

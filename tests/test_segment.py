@@ -125,6 +125,7 @@ def test_transparent_pixels_get_no_class(tmp_path):
     assert transparent.mean() == pytest.approx(0.213, abs=0.001)
     np.testing.assert_array_equal(opened(tmp_path / "masks/fisheye.png") == 255, transparent)
     np.testing.assert_array_equal(opened(tmp_path / "confidence/fisheye.png") == 0, transparent)
+    np.testing.assert_array_equal(nightseg.load(TOY).segment(MEDIA / "fisheye.png").mask == 255, transparent)
 
 
 @pytest.fixture(scope="module")

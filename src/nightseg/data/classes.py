@@ -67,7 +67,8 @@ def meaning(name: str) -> str:
     return _SYNONYMS.get(spelling(name), spelling(name))
 
 
-_KNOWN_COLOURS = {meaning(name): colour for name, _, colour in _CITYSCAPES} | {"background": (0, 0, 0)}
+_KNOWN_COLOURS = {meaning(name): colour for name, _, colour in _CITYSCAPES}
+_KNOWN_COLOURS |= {"background": (0, 0, 0), "egovehicle": (0, 170, 160)}
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,11 @@ def read_class_map(source: PathLike | ClassMap | None) -> ClassMap:
     if source is None or isinstance(source, Mapping):
         return source or {}
     renames: dict[str, str | Sequence[str] | None] = {}
-    for name, to in read_yaml(Path(source)).items():
+    lines = read_yaml(Path(source))
+    uses = Counter(spelling(str(name)) for name in lines)
+    for name, to in lines.items():
+        if uses[spelling(str(name))] > 1:
+            raise NightsegError(f"{source} has two lines for '{name}'. Keep one.")
         members = to if isinstance(to, list) else [to]
         if not members or any(isinstance(member, list | dict) for member in members):
             raise NightsegError(f"In {source}, '{name}' must be followed by a name, a list of names, or null.")

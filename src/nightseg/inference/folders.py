@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 
 from nightseg.data.class_groups import ClassesLike
-from nightseg.data.classes import IGNORE
 from nightseg.data.pictures import read_with_transparency
 from nightseg.data.stamps import digest
 from nightseg.data.video import (
@@ -96,12 +95,11 @@ def _segment_pictures(
 ) -> None:
     def read(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         pixels, transparent = read_with_transparency(path)
-        return _checked(segmenter, pixels, path), transparent
+        return segmenter.checked(pixels, path), transparent
 
     def finish(done: tuple[tuple[Job, np.ndarray | None], Result]) -> None:
         (job, transparent), result = done
-        if transparent is not None:
-            result.mask[transparent], result.confidence[transparent] = IGNORE, 0
+        result.leave_out(transparent)
         _write(folder, writers, job, job.name, result)
 
     if jobs:
@@ -121,7 +119,7 @@ def _segment_video(
         nonlocal count
         try:
             for stored, timing in read_video(job.source):
-                shown = _checked(segmenter, with_square_pixels(stored, header.pixel_aspect), job.source)
+                shown = segmenter.checked(with_square_pixels(stored, header.pixel_aspect), job.source)
                 yield (count, timing, stored), shown
                 count += 1
         except NightsegError as error:
@@ -165,13 +163,6 @@ def _write_overlay_video(
                 log.warning("%s holds the first %d frames.", path, video.frames)
             raise
         _uninterrupted(open_file.pop_all().close)
-
-
-def _checked(segmenter: Segmenter, pixels: np.ndarray, source: Path) -> np.ndarray:
-    try:
-        return segmenter.read(pixels)
-    except NightsegError as error:
-        raise NightsegError(f"{source}: {error}") from None
 
 
 def _write(folder: OutputFolder, writers: dict[str, Writer], job: Job, name: str, result: Result) -> None:

@@ -52,9 +52,11 @@ class Predictions:
         if self._form == LABEL_IDS:
             encoding = CITYSCAPES_LABEL_IDS
         elif not self._form and not self._names and not self._coloured:
-            if self._dataset.classes.names == CITYSCAPES_NAMES and self._holds_label_ids(found):
-                encoding = CITYSCAPES_LABEL_IDS
-            elif self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}:
+            if self._dataset.classes.names == CITYSCAPES_NAMES:
+                encoding = CITYSCAPES_LABEL_IDS if self._holds_label_ids(found) else encoding
+            elif (self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}) or self._holds_the_datas_values(
+                found
+            ):
                 encoding = self._dataset.encoding
         if strange := sorted(found - set(encoding.values)):
             culprit = next(path for index, path in enumerate(self.files) if (self.read(index) == strange[0]).any())
@@ -62,6 +64,18 @@ class Predictions:
                 f"{culprit} holds the value {strange[0]}, which is past the {len(self.classes)} classes."
             )
         return encoding.table
+
+    def _holds_the_datas_values(self, found: set[int]) -> bool:
+        """A class list may number its classes otherwise than from 0. Predictions may follow it, or count from 0."""
+        own = {value: index for value, index in self._dataset.encoding.values.items() if index != IGNORE}
+        if not found <= own.keys() or all(own[value] == value for value in found):
+            return False
+        if max(found) < len(self.classes):
+            raise NightsegError(
+                f"The masks in {self.name} hold only {sorted(found)}, which could be the values of the data's masks or "
+                "indices from 0. Save them as colour masks, or score frames that hold every class."
+            )
+        return True
 
     def _holds_label_ids(self, found: set[int]) -> bool:
         named = "/".join(self.files[0].parts).casefold()

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from PIL import Image
 
 from nightseg.data.class_groups import ClassesLike, ClassGroups, read_class_groups
-from nightseg.data.classes import Classes
-from nightseg.data.pictures import Picture, is_grey, read_picture, to_bytes
+from nightseg.data.classes import IGNORE, Classes
+from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, to_bytes
 from nightseg.errors import NightsegError
 from nightseg.inference.logits import enlarged_argmax
 from nightseg.model.spec import Card
@@ -46,6 +46,11 @@ class Result:
     def confidence(self) -> np.ndarray:
         """H×W float32: the probability of the top class."""
         return cv2.resize(self._coarse_confidence, self.picture.shape[1::-1]).clip(0, 1)
+
+    def leave_out(self, pixels: np.ndarray | None) -> None:
+        """Give the pixels of an H×W map 255 and no confidence. A classifier's answer for the picture stays."""
+        if pixels is not None and self._coarse_confidence.size > 1:
+            self.mask[pixels], self.confidence[pixels] = IGNORE, 0
 
     def overlay(self, opacity: float = 0.45) -> Image.Image:
         """The picture with each class's colour over it."""
@@ -93,12 +98,17 @@ class Segmenter:
 
     def segment(self, picture: Picture) -> Result:
         """Segment a path, a PIL image, an array or a tensor."""
-        result = self.predict([self.read(picture)])[0]
+        pixels, transparent = read_with_transparency(picture)
+        result = self.predict([self.checked(pixels, picture)])[0]
+        result.leave_out(transparent)
         _ = result.mask  # streams leave this to their writer threads
         return result
 
     def read(self, picture: Picture) -> np.ndarray:
-        pixels = read_picture(picture)
+        return self.checked(read_picture(picture), picture)
+
+    def checked(self, pixels: np.ndarray, picture: Picture) -> np.ndarray:
+        """`pixels`, if the model can see them. `picture` is where they came from."""
         if self.card.needs_colour and is_grey(pixels):
             raise NightsegError(
                 f"{picture if isinstance(picture, str | PathLike) else 'The picture'} is grey, and this model's "

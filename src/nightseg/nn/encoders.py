@@ -78,6 +78,16 @@ class TimmEncoder(Encoder):
         raise NotImplementedError
 
 
+class Float32Conv(nn.Conv2d):
+    """Trains in float32 on a CPU, where a strided or wide depthwise layer's bfloat16 gradient is ten times slower."""
+
+    def forward(self, planes: Tensor) -> Tensor:
+        if not (self.training and planes.is_cpu and torch.is_autocast_enabled("cpu")):
+            return super().forward(planes)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(planes.float()).to(planes.dtype)
+
+
 class ConvEncoder(TimmEncoder):
     """The stages of a timm convolutional network from stride 4 on."""
 
@@ -95,6 +105,9 @@ class ConvEncoder(TimmEncoder):
             raise NightsegError(f"The encoder '{name}' cannot give {wanted} ({error}). Try a ResNet.") from None
         if weights and not _holds_all_of(self.body, load_file(weights), channels):
             raise _other_weights(weights, name)
+        for layer in self.body.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and (layer.stride[0] > 1 or layer.kernel_size[0] > 3):
+                layer.__class__ = Float32Conv
         info = self.body.feature_info
         self._first = sum(stride < 4 for stride in info.reduction())
         self.widths, self.strides = info.channels()[self._first :], info.reduction()[self._first :]

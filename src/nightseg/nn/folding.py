@@ -13,7 +13,7 @@ from timm.models.vision_transformer import Block
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from nightseg.nn.encoders import ViTEncoder
+from nightseg.nn.encoders import Float32Conv, ViTEncoder
 from nightseg.nn.network import Network
 
 # Only in these does a convolution feed the child after it and nothing else.
@@ -42,7 +42,7 @@ def fold_(network: Network) -> Network:
             module.ls2 = _absorb(module.get_submodule("mlp.fc2"), module.ls2)
         for first, second in list(_neighbours(module)):
             convolution, norm = getattr(module, first), getattr(module, second)
-            if type(convolution) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d):
+            if type(convolution) in (nn.Conv2d, Float32Conv) and isinstance(norm, nn.BatchNorm2d):
                 fused = fuse_conv_bn_eval(convolution, norm)
                 fused.weight.data = fused.weight.contiguous(memory_format=torch.channels_last)
                 setattr(module, first, fused)

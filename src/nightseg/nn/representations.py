@@ -40,11 +40,6 @@ class Representation(nn.Module):
         mean, std = torch.tensor([self.mean, self.std]).to(planes, non_blocking=planes.is_cuda)[..., None, None]
         return (planes - mean) / std
 
-    def picture(self, rgb: Tensor) -> Tensor:
-        """The planes in [0, 1], to look at."""
-        low, high = self.display_range
-        return ((self.planes(rgb) - low) / (high - low)).clamp(0, 1)
-
 
 class Fixed(Representation):
     """A function with nothing to learn, whose values lie in about [0, 1]."""

@@ -1,5 +1,7 @@
 """Colour-invariant convolution as a pure function."""
 
+import os
+import shutil
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +14,8 @@ from nightseg.physics.colour import mix_channels
 from nightseg.physics.formulas import EPS, SCALE_LIMIT, TERMS
 from nightseg.physics.gaussian import Padding
 
-_HAS_TRITON = find_spec("triton") is not None
+# Triton builds its launcher with a C compiler when it first runs.
+_HAS_TRITON = find_spec("triton") is not None and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
 
 
 def check_arguments(invariant: str, k: float, padding: str) -> None:

@@ -35,13 +35,18 @@ def _finish(axes: Any, caption: str) -> Figure:
     return Figure(embed(buffer.getvalue(), "svg+xml"), caption)
 
 
+def _legend(series: Mapping[str, object]) -> list[str]:
+    """A path that is not UTF-8 cannot be drawn as it is."""
+    return [name.encode(errors="replace").decode() for name in series]
+
+
 def lines(series: Series, x_label: str, y_label: str, caption: str = "") -> Figure:
     with _axes(5.4, 3.4) as axes:
         drawn = [axes.plot(x, y, marker="o" if len(x) < 30 else None, markersize=4)[0] for x, y in series.values()]
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
-        axes.legend(drawn, list(series), frameon=False)
+        axes.legend(drawn, _legend(series), frameon=False)
         return _finish(axes, caption)
 
 
@@ -54,7 +59,7 @@ def bars(groups: Sequence[str], series: Mapping[str, Sequence[float | None]], la
         axes.set_yticks(range(len(groups)), groups)
         axes.set(xlabel=label, ylim=(len(groups) - 0.5, -0.5))
         axes.figure.legend(
-            drawn, list(series), frameon=False, loc="outside upper center", ncols=1 + (max(map(len, series)) < 30)
+            drawn, _legend(series), frameon=False, loc="outside upper center", ncols=1 + (max(map(len, series)) < 30)
         )
         return _finish(axes, caption)
 

@@ -61,9 +61,6 @@ def caseless(key: str) -> str:
     return unicodedata.normalize("NFC", key).casefold()
 
 
-fold = caseless
-
-
 def paired(
     layout: str, classes: Classes, pictures: Keyed, masks: Keyed, encoding: Encoding, *, partly_labelled: bool = False
 ) -> Dataset:
