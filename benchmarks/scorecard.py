@@ -16,9 +16,9 @@ from nightseg.data.classes import CAMVID_NAMES, meaning
 from nightseg.data.dataset import Dataset
 from nightseg.data.layouts import open_dataset
 from nightseg.data.matching import INTO_CAMVID
-from nightseg.inference.metrics import Score
-from nightseg.inference.scoring import score
-from nightseg.inference.segmenter import Segmenter
+from nightseg.evaluation.metrics import Score
+from nightseg.evaluation.scoring import score
+from nightseg.predict.segmenter import Segmenter
 
 EGO = "ego vehicle"
 DARKENED = "bdd/night, darkened"

@@ -22,13 +22,13 @@ from measuring import DEVICE, command, frame, make_dataset, make_video, once, ta
 from torch.utils.flop_counter import FlopCounterMode
 
 import nightseg
+from nightseg.card import Card, Spec, working_size
 from nightseg.data.classes import CAMVID, CITYSCAPES_IDS
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import write_picture
-from nightseg.inference.pytorch import TorchSegmenter, to_tensor
 from nightseg.model.build import build
-from nightseg.model.spec import Card, Spec, working_size
 from nightseg.nn.representations import REPRESENTATIONS, representation
+from nightseg.predict.pytorch import TorchSegmenter, to_tensor
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
 from nightseg.training.recipe import Augment

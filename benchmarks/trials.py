@@ -24,7 +24,7 @@ import yaml
 from scorecard import describe, scorecard
 
 import nightseg
-from nightseg.model.locate import bundled_names
+from nightseg.locate import bundled_names
 from nightseg.progress import cores
 from nightseg.training.folder import RunFolder
 from nightseg.training.loop import Interrupted

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import nightseg
-from nightseg.model.locate import BUNDLED
+from nightseg.locate import BUNDLED
 from nightseg.model.store import read_model, write_model
 from nightseg.training.folder import RunFolder
 from nightseg.training.settings import recipe_content

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import nightseg
 from nightseg.cli.printing import print_scores
-from nightseg.inference.boundaries import count_boundaries
+from nightseg.evaluation.boundaries import count_boundaries
 
 
 def brute_force(truth, predicted, ignored, classes):

@@ -96,7 +96,7 @@ def test_a_built_in_list_never_turns_background_into_cars():
 def test_a_model_sums_probabilities(file):
     import torch
 
-    from nightseg.inference.pytorch import to_tensor
+    from nightseg.predict.pytorch import to_tensor
 
     if file.endswith("onnx"):
         pytest.importorskip("onnxruntime")

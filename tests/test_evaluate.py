@@ -130,7 +130,7 @@ def test_stress_shrinks_a_large_frame_once(model, day, tmp_path, monkeypatch):
     for part in ("images", "masks"):
         save(tmp_path / part / "0.png", opened(day / part / "0.png").repeat(8, 0).repeat(8, 1))
     small = make_dataset(tmp_path.with_name("stress-small"), count=1)
-    monkeypatch.setattr("nightseg.inference.stress._MOST_PIXELS", 128 * 96)
+    monkeypatch.setattr("nightseg.evaluation.bad_light._MOST_PIXELS", 128 * 96)
     monkeypatch.setattr(model, "card", replace(model.card, size=(96, 128)))
     assert nightseg.stress(tmp_path, model) == nightseg.stress(small, model)
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 import nightseg
 from nightseg import NightsegError
+from nightseg.card import Beside, Card, Spec
 from nightseg.data.classes import Classes
 from nightseg.model.build import build
-from nightseg.model.spec import Beside, Card, Spec
 from nightseg.model.store import write_model
 from nightseg.nn.representations import REPRESENTATIONS
 
@@ -92,12 +92,12 @@ def test_a_file_that_fails_its_check_is_not_kept(run, tmp_path, monkeypatch):
     path = tmp_path / "model.onnx"
     nightseg.export(run, path)
     earlier = path.read_bytes()
-    monkeypatch.setattr("nightseg.inference.export.coarse_logits", lambda network, rgb: -network.logits(rgb)[0])
+    monkeypatch.setattr("nightseg.exporting.export.coarse_logits", lambda network, rgb: -network.logits(rgb)[0])
     with pytest.raises(NightsegError, match="does not match"):  # so it would have replaced its own earlier file
         nightseg.export(run, path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
 
-    monkeypatch.setattr("nightseg.inference.export._trace", None)
+    monkeypatch.setattr("nightseg.exporting.export._trace", None)
     middle = len(earlier) // 2
     for content, reason in (
         (earlier[:middle] + bytes([earlier[middle] ^ 1]) + earlier[middle + 1 :], "was changed"),
@@ -119,7 +119,7 @@ def test_a_model_past_two_gigabytes_is_refused_before_tracing(encoder, outcome, 
     source = nightseg.load(ROOT / "tests/fixtures/format-1/model.safetensors", device="cpu")
     with torch.device("meta"):
         source.network = timm.create_model(f"vit_{encoder}_patch14_reg4_dinov2")
-    monkeypatch.setattr("nightseg.inference.export.load", lambda *_, **__: source)
-    monkeypatch.setattr("nightseg.inference.export._trace", trace)
+    monkeypatch.setattr("nightseg.exporting.export.load", lambda *_, **__: source)
+    monkeypatch.setattr("nightseg.exporting.export._trace", trace)
     with pytest.raises(NightsegError, match=outcome):
         nightseg.export("large", tmp_path / "model.onnx")

@@ -8,8 +8,7 @@ import torch
 from helpers import write
 from safetensors.torch import save_file
 
-from nightseg import NightsegError
-from nightseg.model import hub
+from nightseg import NightsegError, hub
 
 RESNET = "timm/resnet18.a1_in1k"
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nightseg.inference.logits import _contenders, enlarged_argmax, merge_logits
+from nightseg.predict.logits import _contenders, enlarged_argmax, merge_logits
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])

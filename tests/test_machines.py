@@ -12,11 +12,10 @@ import pytest
 import torch
 from helpers import write
 
-from nightseg import NightsegError
-from nightseg.inference import ranks
-from nightseg.inference.devices import choose_device
+from nightseg import NightsegError, ranks
 from nightseg.physics.kernels.threads import numba_threads
 from nightseg.progress import cores, threaded
+from nightseg.runtimes.devices import choose_device
 from nightseg.training.cluster import launch
 
 SRUN = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NNODES": "1", "SLURM_NODEID": "0"}
@@ -125,7 +124,7 @@ def test_tasks_meet_on_the_first_node_of_their_step(monkeypatch):
 def test_srun_with_only_a_task_count_trains_in_step_and_waits_long():
     script = """if True:
         import torch
-        from nightseg.inference import ranks
+        from nightseg import ranks
         from nightseg.training.cluster import launch
         fabric = launch("cpu")
         layer = fabric.setup_module(torch.nn.Linear(1, 1))

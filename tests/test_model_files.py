@@ -14,9 +14,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import nightseg
-from nightseg import NightsegError
-from nightseg.model import hub
-from nightseg.model.locate import bundled_names, locate
+from nightseg import NightsegError, hub
+from nightseg.locate import bundled_names, locate
 
 DINO = "timm/vit_small_patch14_dinov2.lvd142m"
 

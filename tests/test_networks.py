@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from torch.testing import assert_close
 
 from nightseg import NightsegError
+from nightseg.card import Beside, Card, Spec
 from nightseg.data.classes import Classes
 from nightseg.model.build import ENCODERS, HEADS, build
-from nightseg.model.spec import Beside, Card, Spec
 from nightseg.model.store import read_model, write_model
 from nightseg.nn.dlinv import intrinsic_encoder
 from nightseg.nn.folding import fold_

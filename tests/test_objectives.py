@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nightseg
+from nightseg.card import Card, Spec
 from nightseg.data.classes import CAMVID
 from nightseg.data.label_space import LabelSpace
 from nightseg.model.build import build
-from nightseg.model.spec import Card, Spec
 from nightseg.model.store import read_model
 from nightseg.nn.dlinv import Decomposer
 from nightseg.studies.dlinv import Decompose

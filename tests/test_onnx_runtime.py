@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.inference.onnx_runtime import open_session
-from nightseg.inference.pytorch import to_tensor
-from nightseg.inference.shrinking import resized_planes
-from nightseg.model.spec import decode_card, encode_card
+from nightseg.card import decode_card, encode_card
+from nightseg.predict.onnx_runtime import open_session
+from nightseg.predict.pytorch import to_tensor
+from nightseg.predict.shrinking import resized_planes
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 

@@ -15,8 +15,8 @@ from torch.testing import assert_close
 
 import nightseg
 from nightseg import NightsegError
+from nightseg.card import Card, Spec, decode_card, encode_card
 from nightseg.model.build import build, encoder_terms, refuse_unsupported
-from nightseg.model.spec import Card, Spec, decode_card, encode_card
 from nightseg.training.divergence import Divergence
 from nightseg.training.loop import Interrupted
 from nightseg.training.parents import resumed_file

@@ -92,7 +92,7 @@ def train_on(day, out):
 
 def test_twenty_kills_lose_no_finished_checkpoint(day, tmp_path):
     context, moments, reached = multiprocessing.get_context("forkserver"), random.Random(0), 0
-    context.set_forkserver_preload(["nightseg.training.commands", "torch.utils.tensorboard"])
+    context.set_forkserver_preload(["nightseg.training.start", "torch.utils.tensorboard"])
     for _ in range(20):
         process = context.Process(target=train_on, args=(day, tmp_path))
         process.start()

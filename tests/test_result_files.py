@@ -25,7 +25,7 @@ def labelled(folder, height=4, width=6):
 
 @pytest.fixture
 def no_scoring(monkeypatch):
-    monkeypatch.setattr("nightseg.report.commands.open_dataset", None)
+    monkeypatch.setattr("nightseg.evaluation.evaluate.open_dataset", None)
 
 
 @given(pieces=st.lists(st.binary(min_size=1, max_size=20), min_size=2, max_size=4), data=st.data())

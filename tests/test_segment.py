@@ -12,8 +12,8 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES, Classes
 from nightseg.data.masks import write_mask
-from nightseg.inference import invariant
 from nightseg.nn.representations import representation
+from nightseg.predict import invariant
 
 # CamVid's index for each of the 20 classes, and the train id of each of CamVid's.
 INTO_CAMVID = np.array([3, 4, 1, 1, 7, 2, 6, 6, 5, 5, 0, 9, 10, 8, 8, 8, 8, 10, 10, 255], np.uint8)

@@ -12,12 +12,12 @@ from torch.testing import assert_close
 
 import nightseg
 from nightseg import NightsegError
+from nightseg.card import Spec
 from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_NAMES, Classes
 from nightseg.data.dataset import Dataset
 from nightseg.data.label_space import UNLABELLED, LabelSpace, join_classes
 from nightseg.data.matching import match_classes
 from nightseg.model.build import build
-from nightseg.model.spec import Spec
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
 from nightseg.training.losses import LabelLoss

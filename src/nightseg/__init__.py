@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from nightseg.errors import NightsegError
 
 if TYPE_CHECKING:
-    from nightseg.data.survey import check
-    from nightseg.inference.export import export
-    from nightseg.inference.folders import segment
-    from nightseg.inference.invariant import invariant
-    from nightseg.inference.loading import load
-    from nightseg.inference.segmenter import Result, Segmenter
+    from nightseg.data.check import check
+    from nightseg.evaluation.evaluate import evaluate
+    from nightseg.evaluation.stress import stress
+    from nightseg.exporting.export import export
     from nightseg.nn.ciconv import CIConv2d
-    from nightseg.report.commands import evaluate, stress
-    from nightseg.studies import study
-    from nightseg.training.commands import adapt, distil, train
-    from nightseg.training.settings import recipes
+    from nightseg.predict.invariant import invariant
+    from nightseg.predict.load import load
+    from nightseg.predict.segment import segment
+    from nightseg.predict.segmenter import Result, Segmenter
+    from nightseg.studies.study import study
+    from nightseg.training.adapt import adapt
+    from nightseg.training.distil import distil
+    from nightseg.training.recipes import recipes
+    from nightseg.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,20 +44,20 @@ __all__ = [
 # Imported on first use, so that `--help` and ONNX models never wait for PyTorch.
 _HOMES = {
     "CIConv2d": "nn.ciconv",
-    "Result": "inference.segmenter",
-    "Segmenter": "inference.segmenter",
-    "adapt": "training.commands",
-    "check": "data.survey",
-    "distil": "training.commands",
-    "evaluate": "report.commands",
-    "export": "inference.export",
-    "invariant": "inference.invariant",
-    "load": "inference.loading",
-    "recipes": "training.settings",
-    "segment": "inference.folders",
-    "stress": "report.commands",
-    "study": "studies",
-    "train": "training.commands",
+    "Result": "predict.segmenter",
+    "Segmenter": "predict.segmenter",
+    "adapt": "training.adapt",
+    "check": "data.check",
+    "distil": "training.distil",
+    "evaluate": "evaluation.evaluate",
+    "export": "exporting.export",
+    "invariant": "predict.invariant",
+    "load": "predict.load",
+    "recipes": "training.recipes",
+    "segment": "predict.segment",
+    "stress": "evaluation.stress",
+    "study": "studies.study",
+    "train": "training.train",
 }
 
 

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from nightseg import ranks
 from nightseg.data.survey import Survey
 from nightseg.errors import NightsegError
-from nightseg.inference import ranks
-from nightseg.inference.metrics import Score
-from nightseg.report.evaluation import class_table, short_names
+from nightseg.evaluation.metrics import Score
+from nightseg.evaluation.report import class_table, short_names
+from nightseg.evaluation.results import UnsavedResults
 from nightseg.report.page import Table, show
-from nightseg.report.results import UnsavedResults
 
 _MOST_COLUMNS = 5  # past this, boundary IoU gets a table of its own, so that both fit a terminal
 

@@ -15,13 +15,13 @@ Weights = Annotated[
 
 
 def _run_options(given: dict[str, Any]) -> Any:
-    from nightseg.training.commands import Options
+    from nightseg.training.start import Options
 
     return {name: value for name, value in given.items() if name in Options.__annotations__}
 
 
 def _announce(out: Path) -> None:
-    from nightseg.inference import ranks
+    from nightseg import ranks
 
     if ranks.position()[0] == 0:
         print(f"The model is in {out}, and its report is {out / 'report.html'}")

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nightseg.data.dataset import Dataset
-from nightseg.data.layouts import open_splits
 from nightseg.data.masks import count_values
 from nightseg.data.pictures import brightness, is_grey, read_picture
 from nightseg.errors import NightsegError
-from nightseg.files import PathLike
 from nightseg.progress import threaded, track
 
 
@@ -24,11 +22,6 @@ class Survey:
     grey_frames: int
     faults: list[str]
     notes: list[str]
-
-
-def check(data: PathLike) -> list[Survey]:
-    """Survey every split of a data set, or the one named as in `folder:val`."""
-    return [survey(dataset) for dataset in open_splits(data)]
 
 
 def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], object] | None = None) -> Survey:

@@ -1,1 +1,1 @@
-"""What a model is made of, how it is built, and how it is stored."""
+"""How a PyTorch network is built and stored."""

@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from msgspec.structs import replace
 
+from nightseg import hub
+from nightseg.card import Spec
 from nightseg.errors import NightsegError, choose
-from nightseg.model import hub
-from nightseg.model.spec import Spec
 from nightseg.nn import densenet
 from nightseg.nn.encoders import (
     SUPPORTED,

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nightseg.card import Card, Spec
 from nightseg.data.classes import CITYSCAPES
 from nightseg.errors import NightsegError
 from nightseg.model.build import build
-from nightseg.model.spec import Card, Spec
 from nightseg.nn.network import Network
 
 log = logging.getLogger(__name__)

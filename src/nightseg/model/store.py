@@ -8,12 +8,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from nightseg import hub
+from nightseg.card import METADATA_KEY, Borrowed, Card, decode_card, encode_card
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.model import hub
 from nightseg.model.build import build
 from nightseg.model.foreign import is_pytorch_file, read_reference
-from nightseg.model.spec import METADATA_KEY, Borrowed, Card, decode_card, encode_card
 from nightseg.nn.encoders import TimmEncoder
 from nightseg.nn.network import Network
 

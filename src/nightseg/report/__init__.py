@@ -1,1 +1,1 @@
-"""Self-contained HTML pages, their plots, and the commands that end in one."""
+"""Pages and plots."""

@@ -13,7 +13,7 @@ from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import to_bytes
 from nightseg.files import read_text
-from nightseg.inference.loading import load
+from nightseg.predict.load import load
 from nightseg.report import plots
 from nightseg.report.page import Cell, Figure, Section, Table, legend, picture
 from nightseg.studies.grid import Grid, beside_paper, with_spread

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from nightseg.data.pictures import read_picture, to_bytes
 from nightseg.files import atomic
-from nightseg.inference.pytorch import to_tensor
 from nightseg.nn.dlinv import Decomposer
 from nightseg.physics import invariants
+from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Figure, Section, Table, picture
 from nightseg.studies.grid import Grid

@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 from nightseg.errors import NightsegError
 from nightseg.files import read_text, walk, write_text
 from nightseg.report.page import Section, Spread, Table, write_csv, write_page
-from nightseg.training.commands import train
 from nightseg.training.folder import RunFolder
+from nightseg.training.train import train
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

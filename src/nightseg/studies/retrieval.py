@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from nightseg.data.pictures import read_picture
-from nightseg.inference.invariant import draw
-from nightseg.inference.pytorch import to_tensor
 from nightseg.nn.representations import REPRESENTATIONS, representation
+from nightseg.predict.invariant import draw
+from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
 from nightseg.studies.grid import Grid, beside_paper

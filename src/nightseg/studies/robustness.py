@@ -10,13 +10,13 @@ import torch
 from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import read_picture, to_float
-from nightseg.inference.invariant import draw
-from nightseg.inference.loading import load
-from nightseg.inference.pytorch import to_tensor
-from nightseg.inference.scoring import score
-from nightseg.model.locate import locate
+from nightseg.evaluation.scoring import score
+from nightseg.locate import locate
 from nightseg.model.store import read_model
 from nightseg.nn.representations import representation
+from nightseg.predict.invariant import draw
+from nightseg.predict.load import load
+from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
 from nightseg.studies.digits import TEST_SETS, render_3dmnist

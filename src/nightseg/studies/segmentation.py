@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nightseg.inference.loading import load
-from nightseg.inference.pytorch import TorchSegmenter
 from nightseg.nn.representations import Fixed
 from nightseg.physics.invariants import n_lambda
+from nightseg.predict.load import load
+from nightseg.predict.pytorch import TorchSegmenter
 from nightseg.report import plots
 from nightseg.report.page import Section, Table
 from nightseg.studies.grid import Grid, beside_paper, with_spread

@@ -12,8 +12,8 @@ from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
-from nightseg.inference.scoring import score
-from nightseg.inference.segmenter import Segmenter
+from nightseg.evaluation.scoring import score
+from nightseg.predict.segmenter import Segmenter
 from nightseg.studies.grid import Grid
 
 

@@ -9,11 +9,11 @@ import torch
 from msgspec.structs import replace
 from safetensors import SafetensorError
 
+from nightseg.card import Card, Spec
 from nightseg.data.dataset import Dataset
 from nightseg.data.label_space import join_classes
 from nightseg.errors import NightsegError
 from nightseg.model.build import build, combine, encoder_terms, refuse_unsupported, resolve
-from nightseg.model.spec import Card, Spec
 from nightseg.model.transfer import transfer
 from nightseg.nn.network import Network
 from nightseg.nn.representations import Reflectance

@@ -9,10 +9,10 @@ from lightning.fabric import Fabric
 from lightning.fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning.fabric.strategies import DDPStrategy
 
+from nightseg import ranks
 from nightseg.errors import UsageError
-from nightseg.inference import ranks
-from nightseg.inference.devices import choose_device, usable_gpus
 from nightseg.progress import cores
+from nightseg.runtimes.devices import choose_device, usable_gpus
 
 
 @cache

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
+from nightseg import ranks
 from nightseg.errors import NightsegError
 from nightseg.files import atomic, read_text, write_text
-from nightseg.inference import ranks
-from nightseg.model.locate import MODEL_FILE
+from nightseg.locate import MODEL_FILE
 from nightseg.training.recipe import Recipe, to_yaml
 from nightseg.training.settings import make_recipe, recipe_content
 

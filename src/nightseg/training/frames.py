@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from nightseg import ranks
+from nightseg.card import SHORTEST_SIDE
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Dataset, Size, evenly_spaced
 from nightseg.data.pictures import to_bytes, upright_size
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.inference import ranks
-from nightseg.model.spec import SHORTEST_SIDE
 
 Pair = tuple[np.ndarray, np.ndarray]
 _MEMORY_BYTES = 128 * 2**20

@@ -6,8 +6,8 @@ import numpy as np
 
 from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.matching import ClassMap
-from nightseg.inference.scoring import score
-from nightseg.inference.segmenter import Segmenter
+from nightseg.evaluation.scoring import score
+from nightseg.predict.segmenter import Segmenter
 from nightseg.training.sources import Source
 
 _FRAMES = 8

@@ -18,9 +18,9 @@ from lightning.fabric import Fabric
 from torch import Tensor
 
 from nightseg.errors import NightsegError
-from nightseg.inference.devices import prefers_bfloat16
 from nightseg.model.store import borrowed_encoders, own_state
 from nightseg.progress import bar, console, threaded
+from nightseg.runtimes.devices import prefers_bfloat16
 from nightseg.training.divergence import Divergence
 from nightseg.training.objective import Objective
 from nightseg.training.optimisers import Plateau, rate_factor

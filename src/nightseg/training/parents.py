@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from nightseg.card import Card
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.model.locate import BUNDLED, find, locate
-from nightseg.model.spec import Card
+from nightseg.locate import BUNDLED, find, locate
 from nightseg.model.store import read_model
 from nightseg.nn.network import Network
 from nightseg.training.recipe import Recipe

@@ -10,11 +10,11 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
+from nightseg import ranks
 from nightseg.data.classes import IGNORE
 from nightseg.data.masks import count_values
 from nightseg.data.pictures import to_float
-from nightseg.inference import ranks
-from nightseg.inference.pytorch import TorchSegmenter
+from nightseg.predict.pytorch import TorchSegmenter
 from nightseg.training.frames import FrameStore
 from nightseg.training.recipe import Footage
 from nightseg.training.sources import Source, in_time

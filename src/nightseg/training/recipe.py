@@ -6,7 +6,7 @@ import msgspec
 import yaml
 from msgspec import Meta
 
-from nightseg.model.spec import FORMAT_VERSION, SHORTEST_SIDE, Record, Spec
+from nightseg.card import FORMAT_VERSION, SHORTEST_SIDE, Record, Spec
 
 # The upper bounds keep out infinity, and sizes that no machine could hold.
 Count = Annotated[int, Meta(ge=1, le=10**9)]

@@ -12,7 +12,8 @@ from nightseg.model.store import read_card
 from nightseg.training.folder import RunFolder
 from nightseg.training.methods import Setup
 from nightseg.training.recipe import Recipe
-from nightseg.training.settings import BUDGETS, dotted, recipes
+from nightseg.training.recipes import recipes
+from nightseg.training.settings import BUDGETS, dotted
 
 log = logging.getLogger(__name__)
 

@@ -11,18 +11,18 @@ from typing import Any
 from lightning.fabric import Fabric
 from msgspec.structs import replace
 
+from nightseg import ranks
+from nightseg.card import Card
 from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.label_space import LabelSpace
 from nightseg.data.matching import check_class_map, match_classes
 from nightseg.errors import UsageError
-from nightseg.inference import ranks
-from nightseg.inference.pytorch import TorchSegmenter
-from nightseg.inference.scoring import Scored, score
-from nightseg.model.spec import Card
+from nightseg.evaluation.report import write_report
+from nightseg.evaluation.scoring import Scored, score
 from nightseg.model.store import write_model
 from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
-from nightseg.report.evaluation import write_report
+from nightseg.predict.pytorch import TorchSegmenter
 from nightseg.training.assembly import assemble, short_name
 from nightseg.training.folder import RunFolder
 from nightseg.training.frames import FrameStore

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from nightseg.card import Record, Spec, from_format_1
 from nightseg.errors import UsageError, unknown
 from nightseg.files import PathLike, parse_yaml, read_yaml
-from nightseg.model.spec import Record, Spec, from_format_1
 from nightseg.training.recipe import Recipe, SourceSettings
 
 Settings = Mapping[str, Any] | Sequence[str]
@@ -44,7 +44,7 @@ class Request:
         if self.stored:
             content = dotted(self.stored) | {key: stated[key] for key in stated.keys() - {*BUDGETS, "seed", "format"}}
         else:
-            built_in = self.named in _built_in()
+            built_in = self.named in built_in_recipes()
             content = {} if built_in else recipe_content(self.base)
             model = dotted({"model": start}) if start else _section(content, "model")
             # A recipe that names another encoder, like a built-in one that names any part, describes a whole model.
@@ -62,23 +62,18 @@ class Request:
 
     def defaults(self, name: str) -> list[dict[str, Any]]:
         """The recipes whose values nobody asked for: `default`, the command's, and the built-in one called `name`."""
-        names = [one for one in ("default", self.base, name) if one in _built_in()]
+        names = [one for one in ("default", self.base, name) if one in built_in_recipes()]
         return [dotted(make_recipe(recipe_content(one))) for one in names]
-
-
-def recipes() -> dict[str, str]:
-    """The built-in recipes' names, each with a line about it."""
-    return {name: content["about"] for name, content in _built_in().items()}
 
 
 def recipe_content(source: PathLike) -> dict[str, Any]:
     """What a built-in recipe or a YAML file states."""
-    if source in _built_in():
-        return dotted(_built_in()[str(source)]) | {"name": source}
+    if source in built_in_recipes():
+        return dotted(built_in_recipes()[str(source)]) | {"name": source}
     if not Path(source).is_file():
         if Path(source).suffix:
             raise UsageError(f"The recipe file {source} does not exist. Check the path.")
-        raise unknown("recipe", str(source), _built_in())
+        raise unknown("recipe", str(source), built_in_recipes())
     stem = Path(source).stem.encode(errors="replace").decode()
     content = {"name": stem} | dotted(read_yaml(Path(source)))
     if "format" not in content and content.keys() >= {*BUDGETS, "checkpoint_seconds", "footage.guard"}:
@@ -175,5 +170,5 @@ def _keys() -> dict[str, Any]:
 
 
 @cache
-def _built_in() -> dict[str, dict[str, Any]]:
+def built_in_recipes() -> dict[str, dict[str, Any]]:
     return read_yaml(Path(__file__).with_name("recipes.yaml"))

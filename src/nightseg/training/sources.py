@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from nightseg import ranks
 from nightseg.data.dataset import Dataset, Size
 from nightseg.data.footage import read_footage
 from nightseg.data.pictures import brightness
 from nightseg.data.survey import survey
 from nightseg.errors import NightsegError
-from nightseg.inference import ranks
 from nightseg.progress import track
 from nightseg.training.frames import FrameStore, thumbnail
 

@@ -9,14 +9,15 @@ from typing import Any
 from lightning.fabric import Fabric
 from msgspec.structs import replace
 
+from nightseg import ranks
 from nightseg.data.dataset import Dataset
-from nightseg.inference import ranks
-from nightseg.model.locate import find, locate
+from nightseg.locate import find, locate
 from nightseg.training.folder import RunFolder
 from nightseg.training.parents import Parent, Parents, names_by_role, resumed_file
 from nightseg.training.recipe import Recipe
+from nightseg.training.recipes import recipes
 from nightseg.training.run import Run
-from nightseg.training.settings import make_recipe, recipe_content, recipes
+from nightseg.training.settings import make_recipe, recipe_content
 from nightseg.training.suitability import suited_to_target
 
 log = logging.getLogger(__name__)

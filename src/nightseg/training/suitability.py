@@ -4,10 +4,10 @@ import logging
 
 from msgspec.structs import replace
 
+from nightseg.card import Spec
 from nightseg.errors import UsageError, choose
 from nightseg.files import PathLike
 from nightseg.model.build import ENCODERS, resolve
-from nightseg.model.spec import Spec
 from nightseg.training.methods import METHODS
 from nightseg.training.recipe import Recipe
 from nightseg.training.settings import Request, dotted

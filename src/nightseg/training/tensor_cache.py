@@ -8,8 +8,8 @@ import numpy as np
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from nightseg import hub
 from nightseg.files import atomic
-from nightseg.model import hub
 
 
 class TensorCache:

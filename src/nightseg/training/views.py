@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from nightseg.inference import ranks
-from nightseg.inference.pytorch import TorchSegmenter, to_tensor
-from nightseg.model.spec import SHORTEST_SIDE
+from nightseg import ranks
+from nightseg.card import SHORTEST_SIDE
 from nightseg.nn.encoders import resize
+from nightseg.predict.pytorch import TorchSegmenter, to_tensor
 from nightseg.training.batches import Sampler, epoch_order
 from nightseg.training.sources import in_time
 

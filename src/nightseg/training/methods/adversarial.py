@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from nightseg.card import Card
 from nightseg.data.dataset import Dataset
 from nightseg.errors import NightsegError
-from nightseg.model.spec import Card
 from nightseg.nn.network import Discriminator, Network
 from nightseg.training.frames import fitted_size
 from nightseg.training.methods.base import Method, Setup

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nightseg import ranks
+from nightseg.card import Card
 from nightseg.data.dataset import Dataset, Size
 from nightseg.data.label_space import UNLABELLED, LabelSpace
-from nightseg.inference import ranks
-from nightseg.inference.pytorch import TorchSegmenter
-from nightseg.model.spec import Card
 from nightseg.nn.network import Network
+from nightseg.predict.pytorch import TorchSegmenter
 from nightseg.training.augment import Lighting
 from nightseg.training.batches import Sampler
 from nightseg.training.losses import LabelLoss

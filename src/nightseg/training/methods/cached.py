@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from safetensors import safe_open
 from torch import Tensor
 
+from nightseg import ranks
 from nightseg.errors import NightsegError
-from nightseg.inference import ranks
 from nightseg.nn.encoders import Branch, ViTEncoder
 from nightseg.nn.network import Network, Plain
 from nightseg.training.augment import jitter

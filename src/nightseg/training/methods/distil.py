@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from nightseg.card import Card
 from nightseg.data.dataset import Dataset
 from nightseg.data.label_space import UNLABELLED
 from nightseg.errors import NightsegError
-from nightseg.model.spec import Card
 from nightseg.nn.encoders import resize
 from nightseg.nn.network import Network, Plain
 from nightseg.physics.draws import chance

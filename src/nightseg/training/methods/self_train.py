@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from nightseg import ranks
 from nightseg.errors import NightsegError
-from nightseg.inference import ranks
 from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
 from nightseg.training.guard import Behaviour, harm, nothing_to_gain

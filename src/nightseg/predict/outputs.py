@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from nightseg.data.stamps import MARKER, Stamp, add_stamp, digest, is_unchanged, read_marker, read_stamp, write_marker
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.inference.jobs import Job, frame_folder_of
-from nightseg.inference.users_files import is_unstamped_result, media_in, refuse_data_set
+from nightseg.predict.jobs import Job, frame_folder_of
+from nightseg.predict.users_files import is_unstamped_result, media_in, refuse_data_set
 
 log = logging.getLogger(__name__)
 

@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nightseg.card import METADATA_KEY, SHORTEST_SIDE, Card, encode_card, longest_side
 from nightseg.data.pictures import read_picture
 from nightseg.errors import NightsegError, UsageError
 from nightseg.files import PathLike, atomic
-from nightseg.inference.loading import load
-from nightseg.inference.onnx_runtime import MAX_ONNX_BYTES, open_session, require_export_extra
-from nightseg.inference.pytorch import TorchSegmenter, coarse_logits, to_tensor
-from nightseg.model.spec import METADATA_KEY, SHORTEST_SIDE, Card, encode_card, longest_side
 from nightseg.nn.network import Network
+from nightseg.predict.load import load
+from nightseg.predict.onnx_runtime import MAX_ONNX_BYTES, open_session, require_export_extra
+from nightseg.predict.pytorch import TorchSegmenter, coarse_logits, to_tensor
 from nightseg.progress import cores
 from nightseg.result_files import blank_seal, check_destination, seal_into
 
@@ -44,11 +44,11 @@ def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
     _check_size(source.network, source.name)
     import onnx
 
-    from nightseg.inference import onnx_tuning
+    from nightseg.exporting import precision
 
     with _quiet():
         graph = _trace(source.network, source.card)
-        graph = onnx_tuning.quantise(graph) if int8 else graph
+        graph = precision.quantise(graph) if int8 else graph
     graph = _wrap(graph, source.card)
     onnx.helper.set_model_props(graph, {METADATA_KEY: encode_card(source.card), "seal": blank_seal("export")})
     with atomic(Path(os.path.realpath(out))) as partial:

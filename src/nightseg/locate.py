@@ -6,7 +6,7 @@ from nightseg.errors import NightsegError
 from nightseg.files import PathLike
 
 MODEL_FILE = "model.safetensors"
-BUNDLED = Path(__file__).with_name("bundled")
+BUNDLED = Path(__file__).with_name("model") / "bundled"
 
 
 def find(model: PathLike) -> Path | None:

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from nightseg.data.dataset import Dataset, Frame
 from nightseg.data.pictures import to_bytes, to_float, upright_size, write_picture
-from nightseg.inference.pytorch import to_tensor
-from nightseg.inference.scoring import Alteration
-from nightseg.inference.segmenter import Segmenter
+from nightseg.evaluation.scoring import Alteration
 from nightseg.physics.camera import sensor_noise
 from nightseg.physics.colour import black_body, to_linear, to_srgb
 from nightseg.physics.night import light_pools
+from nightseg.predict.pytorch import to_tensor
+from nightseg.predict.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 

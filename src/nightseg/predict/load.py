@@ -2,8 +2,8 @@
 
 from nightseg.data.class_groups import ClassesLike, read_class_groups
 from nightseg.files import PathLike
-from nightseg.inference.segmenter import Segmenter
-from nightseg.model.locate import locate
+from nightseg.locate import locate
+from nightseg.predict.segmenter import Segmenter
 
 ModelLike = PathLike | Segmenter
 
@@ -28,13 +28,13 @@ def load(
 def _open(model: PathLike, device: str | None, float32: bool) -> Segmenter:
     path = locate(model)
     if path.suffix.lower() == ".onnx":
-        from nightseg.inference.onnx_runtime import OnnxSegmenter
+        from nightseg.predict.onnx_runtime import OnnxSegmenter
 
         return OnnxSegmenter(path, str(model), device)
 
-    from nightseg.inference.devices import choose_device
-    from nightseg.inference.pytorch import TorchSegmenter
     from nightseg.model.store import read_model
+    from nightseg.predict.pytorch import TorchSegmenter
+    from nightseg.runtimes.devices import choose_device
 
     network, card = read_model(path)
     return TorchSegmenter(network.to(choose_device(device)), card, str(model), float32)

@@ -12,7 +12,7 @@ from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
 from nightseg.data.stamps import INDICES, LABEL_IDS, PICTURE, TRAIN_IDS
 from nightseg.errors import NightsegError
-from nightseg.inference.segmenter import Result, Segmenter
+from nightseg.predict.segmenter import Result, Segmenter
 
 _UNLABELLED_ID = 0
 

@@ -14,12 +14,12 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
+from nightseg.card import Card
 from nightseg.data.class_groups import ClassesLike, ClassGroups, read_class_groups
 from nightseg.data.classes import IGNORE, Classes
 from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, to_bytes
 from nightseg.errors import NightsegError
-from nightseg.inference.logits import enlarged_argmax
-from nightseg.model.spec import Card
+from nightseg.predict.logits import enlarged_argmax
 from nightseg.progress import cores, threaded
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from nightseg.data.dataset import Dataset
-from nightseg.inference.stress import TESTS
+from nightseg.evaluation.bad_light import TESTS
+from nightseg.evaluation.report import short_names
 from nightseg.report import plots
-from nightseg.report.evaluation import short_names
 from nightseg.report.page import Section, Table, picture, write_page
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nightseg import ranks
 from nightseg.errors import NightsegError, UsageError
 from nightseg.files import PathLike
-from nightseg.inference import ranks
 from nightseg.result_files import blank_seal, check_destination, write_sealed
 
 

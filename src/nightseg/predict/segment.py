@@ -25,13 +25,13 @@ from nightseg.data.video import (
 )
 from nightseg.errors import NightsegError, choose
 from nightseg.files import PathLike
-from nightseg.inference.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
-from nightseg.inference.jobs import Job, find_jobs, raise_failures, read_all
-from nightseg.inference.loading import ModelLike, load
-from nightseg.inference.outputs import OutputFolder, Plan, claim
-from nightseg.inference.segmenter import Result, Segmenter
-from nightseg.inference.users_files import LABEL_SUBFOLDERS
-from nightseg.model.locate import find
+from nightseg.locate import find
+from nightseg.predict.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
+from nightseg.predict.jobs import Job, find_jobs, raise_failures, read_all
+from nightseg.predict.load import ModelLike, load
+from nightseg.predict.outputs import OutputFolder, Plan, claim
+from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.predict.users_files import LABEL_SUBFOLDERS
 from nightseg.progress import threaded, track
 
 _SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence")

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from nightseg import ranks
 from nightseg.data.class_groups import ClassGroups, match_grouped
 from nightseg.data.dataset import Dataset
 from nightseg.data.masks import count_pairs
 from nightseg.data.matching import ClassMap, Match
 from nightseg.errors import NightsegError
-from nightseg.inference import ranks
-from nightseg.inference.boundaries import count_boundaries
-from nightseg.inference.metrics import Score
-from nightseg.inference.predictions import Predictions
-from nightseg.inference.segmenter import Result, Segmenter
+from nightseg.evaluation.boundaries import count_boundaries
+from nightseg.evaluation.metrics import Score
+from nightseg.evaluation.predictions import Predictions
+from nightseg.predict.segmenter import Result, Segmenter
 from nightseg.progress import threaded, track
 
 # Changes a picture before the model sees it, given the frame's index, the picture and its labels.

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from nightseg.card import METADATA_KEY, Card, decode_card
 from nightseg.errors import NightsegError, UsageError
-from nightseg.inference.logits import merge_logits
-from nightseg.inference.segmenter import Result, Segmenter
-from nightseg.inference.shrinking import resized_planes
-from nightseg.model.spec import METADATA_KEY, Card, decode_card
+from nightseg.predict.logits import merge_logits
+from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.predict.shrinking import resized_planes
 from nightseg.progress import cores
 
 log = logging.getLogger(__name__)

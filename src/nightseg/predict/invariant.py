@@ -11,11 +11,11 @@ from torch import Tensor
 from nightseg.data.pictures import is_grey, read_picture, to_bytes, to_float, write_picture
 from nightseg.data.stamps import PICTURE, digest
 from nightseg.files import PathLike
-from nightseg.inference.jobs import find_jobs, raise_failures, read_all
-from nightseg.inference.outputs import Plan, claim
 from nightseg.nn.representations import Reflectance, Representation, representation
 from nightseg.physics import invariants
 from nightseg.physics.colour import grey
+from nightseg.predict.jobs import find_jobs, raise_failures, read_all
+from nightseg.predict.outputs import Plan, claim
 from nightseg.progress import track
 
 _PIXELS_IN_STRIP = 2**20

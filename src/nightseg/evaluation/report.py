@@ -9,10 +9,10 @@ import numpy as np
 
 from nightseg.data.classes import Classes
 from nightseg.data.pictures import read_picture, to_bytes
+from nightseg.evaluation.metrics import Score
+from nightseg.evaluation.predictions import Predictions
+from nightseg.evaluation.scoring import Scored
 from nightseg.files import read_text
-from nightseg.inference.metrics import Score
-from nightseg.inference.predictions import Predictions
-from nightseg.inference.scoring import Scored
 from nightseg.report import plots
 from nightseg.report.page import THUMBNAIL_SIDE, Cell, Section, Table, legend, picture, write_page
 
@@ -129,8 +129,8 @@ def _curves(scores: Sequence[Score]) -> list[Section]:
 
 
 def _gallery(result: Scored, name: str) -> Section:
-    from nightseg.inference.invariant import draw  # PyTorch, which scoring masks does without
     from nightseg.nn.representations import representation
+    from nightseg.predict.invariant import draw  # PyTorch, which scoring masks does without
 
     score, dataset, source = result.score, result.dataset, result.source
     lists = [dataset.classes] if isinstance(source, Predictions) else [source.card.class_list, dataset.classes]

@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from nightseg.card import Card
 from nightseg.data.pictures import white_level
-from nightseg.inference.devices import prefers_bfloat16
-from nightseg.inference.logits import merge_logits
-from nightseg.inference.segmenter import Result, Segmenter
-from nightseg.model.spec import Card
 from nightseg.nn.encoders import resize
 from nightseg.nn.folding import fold_
 from nightseg.nn.network import Network
+from nightseg.predict.logits import merge_logits
+from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.runtimes.devices import prefers_bfloat16
 
 # A GPU enlarges all classes at once, at 4 bytes a value. The CPU takes one class at a time.
 _MOST_ENLARGED_ON_GPU = 250_000_000

@@ -1,30 +1,29 @@
-"""`train`, `adapt` and `distil`: three ways to set up the same run."""
+"""Setting up the run that `train`, `adapt` and `distil` share."""
 
 import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict
 
 import torch
 from msgspec.structs import replace
 
+from nightseg import ranks
 from nightseg.data.layouts import open_dataset, own_validation
 from nightseg.data.matching import ClassMap, read_class_map
 from nightseg.errors import UsageError, unknown
 from nightseg.files import PathLike
-from nightseg.inference import ranks
-from nightseg.inference.loading import load
-from nightseg.inference.segmenter import Segmenter
+from nightseg.predict.load import load
+from nightseg.predict.segmenter import Segmenter
 from nightseg.training.cluster import launch
 from nightseg.training.folder import RunFolder
-from nightseg.training.methods import METHODS
 from nightseg.training.recipe import Recipe
 from nightseg.training.resuming import is_finished
 from nightseg.training.run import Run
-from nightseg.training.settings import Request, Settings, joined_settings, parse_settings, recipe_content
-from nightseg.training.stages import Stages, is_stage
+from nightseg.training.settings import Request, Settings, joined_settings, parse_settings
+from nightseg.training.stages import Stages
 from nightseg.training.suitability import refuse_unused_keys, suited_to_target
 
 log = logging.getLogger(__name__)
@@ -52,57 +51,7 @@ class Options(TypedDict, total=False):
     report: bool
 
 
-def train(
-    data: Data,
-    out: PathLike,
-    *,
-    init: PathLike | None = None,
-    target: PathLike | None = None,
-    **options: Unpack[Options],
-) -> Segmenter:
-    """Train on one or several labelled day data sets into the run folder `out`, and return the model.
-
-    `init` is a model to fine-tune. `target` is night footage, for a recipe that adapts or distils.
-    """
-    return _start(data, out, target, "default", {}, {"init": os.fspath(init)} if init else {}, options)
-
-
-def adapt(
-    model: PathLike,
-    data: Data,
-    target: PathLike,
-    out: PathLike,
-    *,
-    method: str | None = None,
-    **options: Unpack[Options],
-) -> Segmenter:
-    """Adapt a model to unlabelled night footage by "self-train" (the default), "adversarial" or "statistics".
-
-    `data` is the model's labelled day data. A recipe's name in place of a model starts from its pretrained encoder.
-    """
-    adapting = [name for name, kind in METHODS.items() if kind.adapts]
-    if method is not None and method not in adapting:
-        raise unknown("method", method, adapting)
-    model = os.fspath(model)
-    base = model if is_stage(model) else "adapt"
-    stored = RunFolder(Path(out)).stored_recipe() if options.get("resume") else None
-    stated = stored.objective if stored else recipe_content(options.get("recipe") or base).get("objective")
-    defaults = {"objective": stated if stated in adapting else "self-train"}
-    given = ({"objective": method} if method else {}) | ({} if is_stage(model) else {"init": model})
-    return _start(data, out, target, base, defaults, given, options)
-
-
-def distil(
-    teacher: PathLike, data: Data, out: PathLike, *, target: PathLike | None = None, **options: Unpack[Options]
-) -> Segmenter:
-    """Teach a new network, by default the real-time `student`, from a model, its day data and any night footage."""
-    defaults: dict[str, Any] = {"objective": "distil"}
-    if target is None and not recipe_content(options.get("recipe") or "student").get("distil.soft"):
-        defaults |= {"distil.soft": 1.0, "distil.temperature": 1.0}  # or the teacher would teach nothing
-    return _start(data, out, target, "student", defaults, {"teacher": os.fspath(teacher)}, options)
-
-
-def _start(
+def start(
     data: Data,
     out: PathLike,
     target: PathLike | None,

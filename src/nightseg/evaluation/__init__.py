@@ -1,0 +1,1 @@
+"""Scoring models and masks against labels."""

@@ -1,1 +1,0 @@
-"""Running models: on pictures, folders and video, against labels, and for export."""

@@ -1,0 +1,1 @@
+"""From pictures to results and their files: sizing, tiles and enlargement, above any runtime."""

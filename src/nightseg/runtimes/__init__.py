@@ -1,0 +1,1 @@
+"""From pixels to coarse logits, by ONNX Runtime or PyTorch."""
