@@ -12,6 +12,7 @@ _KINDS = {
     "vehicle": ("car", "truck", "bus", "train", "van", "vehicle", "motorcycle"),
     "plant": ("vegetation", "terrain", "grass", "plant"),
     "sign": ("trafficsign", "trafficlight"),
+    "signal": ("trafficlight",),
     "ground": ("road", "sidewalk", "street", "ground", "parking", "lanemarkings"),
 }
 

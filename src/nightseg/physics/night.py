@@ -14,6 +14,8 @@ from nightseg.physics.draws import chance, grid, log_uniform, uniform
 _SODIUM = (1.95, 0.68, 0.08)
 _MERCURY = (0.80, 1.20, 0.50)
 _TAIL_LIGHT = (2.9, 0.18, 0.10)
+# Red, green and amber, about as often as they show, and one that faces away.
+_SIGNALS = (*[(2.9, 0.08, 0.12)] * 2, *[(0.05, 1.4, 1.0)] * 3, (2.0, 0.7, 0.04), (0.0, 0.0, 0.0))
 
 
 class Regions(NamedTuple):
@@ -24,6 +26,7 @@ class Regions(NamedTuple):
     vehicle: Tensor | None = None
     plant: Tensor | None = None
     sign: Tensor | None = None
+    signal: Tensor | None = None
     ground: Tensor | None = None
 
 
@@ -139,7 +142,24 @@ def _emitters(rgb: Tensor, regions: Regions, lamp: Tensor) -> Tensor:
         shine = shine + _spots(regions.vehicle, 4, 4.0, paired=True) * colour
     if regions.building is not None:
         shine = shine + _windows(rgb) * regions.building * lamp_colour(rgb).sqrt()
+    if regions.signal is not None:
+        shine = shine + _signals(rgb, regions.signal)
     return shine
+
+
+def _signals(rgb: Tensor, housings: Tensor) -> Tensor:
+    """A lit lamp in each traffic light. Crops fall at random, so its place in the picture picks its colour."""
+    coarse = F.avg_pool2d(
+        torch.cat([housings, housings * (rgb.amax(1, keepdim=True) - rgb.amin(1, keepdim=True))], 1), 2
+    )
+    cover, colourful = F.avg_pool2d(F.pad(coarse, [1] * 4), 3, 1).split(1, 1)
+    places = torch.arange(cover[0].numel(), device=rgb.device).view_as(cover[0])
+    # Near the middle of a housing, and where it was lit by day. The places break ties.
+    score = cover + colourful + 1e-3 * places / places.numel()
+    peaks = (score == F.max_pool2d(F.max_pool2d(score, (1, 7), 1, (0, 3)), (13, 1), 1, (6, 0))) * cover
+    colours = torch.tensor(_SIGNALS).to(rgb, non_blocking=rgb.is_cuda)[places[0] % len(_SIGNALS)].movedim(-1, 0)
+    lamps = peaks * colours * 300 * 2.0 ** (places % 4)
+    return _enlarged(torch.lerp(lamps, F.avg_pool2d(F.pad(lamps, [1] * 4), 3, 1), 0.4), rgb)
 
 
 def _haze(lamps: Tensor) -> Tensor:
