@@ -11,6 +11,6 @@ batch: 4
 steps: 7000
 optimiser: {encoder_factor: 0.4}
 augment: {zoom: [0.75, 1.5], pad: false, rare: 0.6, night: 0.5, camera: 0.5}
-loss: {class_balance: 0.25, points: 2048, boundary: 2}
+loss: {class_balance: 0.3, points: 2048, boundary: 2}
 distil: {features: 2}
 footage: {views: 1, frames: 700, mix: 0.5}

@@ -24,7 +24,7 @@ VIT = Spec(encoder="test_vit", pretrained=False)
 VARIANTS = {
     **{f"input {name}": replace(TOY, input=name) for name in REPRESENTATIONS},
     **{f"encoder {name}": Spec(encoder=name, head="dense" if "dense" in name else "light") for name in ENCODERS},
-    **{f"head {name}": replace(VIT if name == "subpixel" else RESNET, head=name) for name in HEADS},
+    **{f"head {name}": replace(RESNET, head=name) for name in HEADS},
     **{f"norm {name}": replace(RESNET, norm=name) for name in ("instance", "instance-early")},
     **{f"standardise {name}": replace(TOY, standardise=name) for name in ("image", "none")},
     **{f"features {how}": replace(TOY, beside=(Beside("n-lambda"),), fusion=how) for how in ("concat", "sum")},

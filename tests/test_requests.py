@@ -242,7 +242,7 @@ def test_an_encoders_licence_reaches_the_card(day, tmp_path, monkeypatch):
 
 
 def test_cached_features_train_a_head_and_are_computed_once(day, tmp_path):
-    settings = SMALL_VIT | {"objective": "cached", "model.head": "subpixel", "model.detail": "rgb", "augment.night": 0}
+    settings = SMALL_VIT | {"objective": "cached", "model.detail": "rgb", "augment.night": 0}
     settings |= {
         "cache.folder": tmp_path / "cache",
         "cache.crops": 12,

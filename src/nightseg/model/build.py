@@ -23,7 +23,7 @@ from nightseg.nn.encoders import (
     published,
 )
 from nightseg.nn.fusion import Average, Fused, Gated
-from nightseg.nn.heads import AsppHead, ClassifierHead, Head, LightHead, SubpixelHead
+from nightseg.nn.heads import AsppHead, ClassifierHead, Head, LightHead
 from nightseg.nn.network import Network, Plain
 from nightseg.nn.norms import batch_norms, use_instance_norm
 from nightseg.nn.refinenet import RefineNetHead
@@ -40,7 +40,6 @@ ENCODERS: dict[str, Callable[[int], Encoder]] = {
 }
 HEADS: dict[str, Callable[..., Head]] = {
     "light": LightHead,
-    "subpixel": SubpixelHead,
     "refinenet": RefineNetHead,
     "refinenet-narrow": partial(RefineNetHead, width=64),  # as much narrower as ResNet-18 is than ResNet-101
     "aspp": AsppHead,
@@ -50,8 +49,6 @@ HEADS: dict[str, Callable[..., Head]] = {
     "classifier-flat": partial(ClassifierHead, cells=3),
 }
 
-_DETAILED_HEADS = ("light", "subpixel")
-
 
 def resolve(spec: Spec) -> Spec:
     """Settle each "auto": a transformer is frozen, takes a token each 16 pixels, and gets a W-floor detail branch."""
@@ -60,7 +57,7 @@ def resolve(spec: Spec) -> Spec:
     automatic = {
         "frozen": transformer and pretrained,
         "stride": 16 if transformer else 8 if spec.head.startswith("aspp") and spec.encoder not in ENCODERS else None,
-        "detail": "W-floor" if transformer and spec.head in _DETAILED_HEADS else None,
+        "detail": "W-floor" if transformer and spec.head == "light" else None,
     }
     settled = {field: value for field, value in automatic.items() if getattr(spec, field) == "auto"}
     return replace(spec, pretrained=pretrained, **settled)
@@ -79,8 +76,8 @@ def build(spec: Spec, classes: int, fetch: bool | Collection[str] = True) -> Net
         encoder = Fused([encoder, *(_branch(other, fetch) for other in others)], spec.fusion)
     widths, strides, detail = encoder.widths, encoder.strides, None
     if spec.detail:
-        if spec.head not in _DETAILED_HEADS:
-            raise NightsegError(f"The head '{spec.head}' reads no detail branch. Set model.detail=null.")
+        if spec.head != "light":
+            raise NightsegError(f"Only the light head reads a detail branch, not '{spec.head}'. Set model.detail=null.")
         edges = representation(spec.detail, spec.padding)
         detail = Branch(edges, Detail(edges.channels))
         widths, strides = detail.widths + widths, detail.strides + strides

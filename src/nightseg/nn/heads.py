@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nightseg.errors import NightsegError
@@ -41,46 +40,6 @@ class LightHead(Head):
             )
             merged = merged + self.refine[level](merged)
         return [self.classify(merged)]
-
-
-class SubpixelHead(Head):
-    """For a transformer with a detail branch. Each token is unfolded into 4×4 cells, which the picture then guides.
-
-    A token knows where in its patch a pole stands, and bilinear enlargement would throw that away.
-    """
-
-    def __init__(self, widths: Sequence[int], strides: Sequence[int], classes: int) -> None:
-        super().__init__()
-        if len(set(strides[1:])) != 1 or strides[0] >= strides[-1]:
-            raise NightsegError("The subpixel head needs a transformer and a detail branch. Use model.head=light.")
-        self.dropout = nn.Dropout2d(0.1)
-        self.tokens, self.context = conv_block(sum(widths[1:]), 192, 1), _refinement(192)
-        self.first_doubling, self.middle = _Doubling(192, 96), _refinement(96)
-        self.second_doubling, self.guide = _Doubling(96, 48), conv_block(widths[0], 48, 1)
-        self.refine = _refinement(48)
-        self.classify = nn.Conv2d(48, classes, 1)
-
-    def forward(self, features: list[Tensor]) -> list[Tensor]:
-        detail, *tokens = features
-        merged = self.tokens(self.dropout(torch.cat(tokens, 1)))
-        merged = self.first_doubling(merged + self.context(merged))
-        merged = self.second_doubling(merged + self.middle(merged))
-        merged = resize(merged, detail.shape[2:]) + self.guide(detail)
-        return [self.classify(merged + self.refine(merged))]
-
-
-class _Doubling(nn.Module):
-    """Bilinear enlargement plus a sub-pixel convolution that starts at zero, so there is no chequerboard to unlearn."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.narrow = conv_block(inputs, outputs, 1)
-        self.cells = nn.Conv2d(inputs, 4 * outputs, 1, bias=False)
-        nn.init.zeros_(self.cells.weight)
-
-    def forward(self, planes: Tensor) -> Tensor:
-        cells = F.pixel_shuffle(self.cells(planes), 2)
-        return resize(self.narrow(planes), cells.shape[2:]) + cells
 
 
 def _refinement(width: int) -> nn.Sequential:
