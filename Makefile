@@ -3,10 +3,11 @@ VENV ?= .venv
 IMAGES ?= sample/night/images
 BIN := $(VENV)/bin
 LOWEST_VENV ?= build/lowest
+PLAIN := build/plain
 # One thread for each test process: PyTorch's threads slow down tenfold when processes share cores.
 PYTEST = OMP_NUM_THREADS=1 $(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
 
-.PHONY: demo test test-lowest
+.PHONY: demo test test-plain test-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/nightseg segment "$(IMAGES)" --out out
@@ -17,7 +18,16 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(MAKE) test-plain
 	$(call PYTEST,$(VENV))
+
+# A built wheel, in a fresh environment without PyTorch.
+test-plain: $(VENV)/.installed-dev
+	rm -rf $(PLAIN)
+	$(BIN)/python -m hatchling build --target wheel --directory $(PLAIN)/wheel
+	$(PYTHON) -m venv --without-pip $(PLAIN)/venv
+	$(BIN)/python -m pip --python $(PLAIN)/venv/bin/python install --quiet --no-compile $(PLAIN)/wheel/*.whl
+	$(PLAIN)/venv/bin/python -I tests/plain_install.py
 
 # The same tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: $(LOWEST_VENV)/.installed-lowest
@@ -27,7 +37,7 @@ $(LOWEST_VENV)/.installed-lowest: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST_VENV)
 	$(LOWEST_VENV)/bin/python -m pip install uv pytest pytest-xdist hypothesis hatchling
 	$(LOWEST_VENV)/bin/uv pip install --python $(LOWEST_VENV)/bin/python --upgrade --resolution lowest-direct \
-		--requirements pyproject.toml --extra export --extra studies
+		--requirements pyproject.toml --extra train --extra export --extra studies
 	$(LOWEST_VENV)/bin/python -m pip install --no-deps -e .
 	touch $@
 

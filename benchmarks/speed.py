@@ -28,7 +28,7 @@ from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import write_picture
 from nightseg.model.build import build
 from nightseg.nn.representations import REPRESENTATIONS, representation
-from nightseg.predict.pytorch import TorchSegmenter, to_tensor
+from nightseg.runtimes.pytorch import TorchRuntime, to_tensor
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
 from nightseg.training.recipe import Augment
@@ -74,20 +74,16 @@ def invariants():
 def untrained(recipe, **settings):
     """Speed does not depend on the weights."""
     spec = make_recipe(recipe_content(recipe), {"model.pretrained": False} | settings).model
-    return TorchSegmenter(build(spec, 11).to(DEVICE), Card(spec, CAMVID.names, CAMVID.colours, (360, 480)), recipe)
+    card = Card(spec, CAMVID.names, CAMVID.colours, (360, 480))
+    return nightseg.Segmenter(TorchRuntime(build(spec, 11).to(DEVICE), card), recipe)
 
 
 @cache
 def exported(model, int8=False):
     path = WORK / f"{Path(model).name}{'-int8' if int8 else ''}.onnx"
-    nightseg.export(model, path, int8=int8)
+    frames = make_dataset(WORK / "calibration", 6, (360, 480)) / "images" if int8 and model == "fast" else None
+    nightseg.export(model, path, int8=int8, calibrate=frames)
     return path
-
-
-@cache
-def student():
-    nightseg.train(make_dataset(WORK / "six", 6, (360, 480)), WORK / "student", recipe="student", steps=1, report=False)
-    return WORK / "student"
 
 
 @torch.no_grad()
@@ -99,23 +95,24 @@ def frames():
     flops_per_ms = 2 * 2048**3 / timed(lambda: square @ square)
 
     def floor(model):
-        if not isinstance(model, TorchSegmenter):
+        if not isinstance(model.runtime, TorchRuntime):
             return ""
         with (
             FlopCounterMode(display=False) as counter,
             torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
         ):
-            model.logits(torch.rand(1, 3, *model.card.working_size(360, 480), device=DEVICE))
+            model.network.logits(torch.rand(1, 3, *model.card.working_size(360, 480), device=DEVICE))
         return counter.get_total_flops() / flops_per_ms
 
     def rows():
         yield ["W-RefineNet-101, plain float32", baseline, "1×", "", "", ""]
-        models = {name: partial(nightseg.load, name) for name in ("default", "accurate")} | {
-            "student": lambda: nightseg.load(student())
+        models = {
+            f"{name}, {runtime}": partial(nightseg.load, name, runtime=runtime)
+            for name in ("fast", "default", "accurate")
+            for runtime in ("onnx", "pytorch")
         }
-        models["default, ONNX"] = lambda: nightseg.load(exported("default"))
-        models["default, ONNX int8"] = lambda: nightseg.load(exported("default", True))
-        models["student, ONNX"] = lambda: nightseg.load(exported(student()))
+        for name in ("fast", "default"):
+            models[f"{name}, exported as int8"] = lambda name=name: nightseg.load(exported(name, True))
         models |= {name: partial(untrained, name) for name in ("w-resnet18", "fc-densenet", "deeplab")}
         for name, make in models.items():
             model = make()
@@ -130,7 +127,7 @@ def streams():
     count = 16
 
     def rows():
-        models = {"default": "default", "student": student()} | {"default, ONNX int8": exported("default", True)}
+        models = {"default": "default", "fast": "fast"} | {"default, ONNX int8": exported("default", True)}
         for label, size in list(SIZES.items())[:2]:
             folder, video = (
                 make_dataset(WORK / label, count, size) / "images",
@@ -157,7 +154,7 @@ def cold():
     }
     for name, model in {
         "default": "default",
-        "ONNX": exported("default"),
+        "fast": "fast",
         "ONNX int8": exported("default", True),
     }.items():
         lines[f"segment one picture, {name}"] = [

@@ -1,9 +1,10 @@
 """Rebuild a bundled model from its recipe, and store it in 16 bits with its scores.
 
     python scripts/bundle.py accurate|default|fast DATA [--out RUN]
+    python scripts/bundle.py accurate|default|fast --graph-only
 
 DATA holds bdd/, kitti/, camvid/ and nuimages/. Build `accurate` first, since it teaches the others. A stopped run goes
-on where it was.
+on where it was. The model's ONNX graph holds no weights, so only a change of architecture needs a new one.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import nightseg
+from nightseg.exporting.weightless import write_weightless_graph
 from nightseg.locate import BUNDLED
 from nightseg.model.store import read_model, write_model
 from nightseg.training.folder import RunFolder
@@ -34,6 +36,7 @@ def bundle(name: str, data: Path, run: RunFolder) -> None:
         nightseg.train([data / one for one in LABELLED], run.path, recipe=recipe, target=target, resume=run.started)
     (network, card), path = read_model(run.model), BUNDLED / f"{name}.safetensors"
     write_model(path, network, card, half=True)
+    write_weightless_graph(path)
     found = nightseg.evaluate([data / one for one in SCORED], path)
     scores = {title: round(score.miou, 1) for title, score in zip(SCORED.values(), found, strict=True)}
     write_model(path, network, replace(card, scores=scores), half=True)
@@ -43,9 +46,15 @@ def bundle(name: str, data: Path, run: RunFolder) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=("accurate", "default", "fast"))
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--graph-only", action="store_true")
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("nightseg").setLevel(logging.INFO)
-    bundle(arguments.name, arguments.data, RunFolder(arguments.out or Path("runs", f"bundled-{arguments.name}")))
+    if arguments.graph_only:
+        write_weightless_graph(BUNDLED / f"{arguments.name}.safetensors")
+    elif arguments.data is None:
+        parser.error("give DATA, or --graph-only")
+    else:
+        bundle(arguments.name, arguments.data, RunFolder(arguments.out or Path("runs", f"bundled-{arguments.name}")))

@@ -10,6 +10,7 @@ from helpers import TINY, make_dataset
 from hypothesis import settings
 
 import nightseg
+import nightseg.runtimes  # turns telemetry off before any test imports onnxruntime
 from nightseg.cli import main
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)

@@ -96,25 +96,17 @@ def test_a_built_in_list_never_turns_background_into_cars():
 def test_a_model_sums_probabilities(file):
     import torch
 
-    from nightseg.predict.pytorch import to_tensor
-
-    if file.endswith("onnx"):
-        pytest.importorskip("onnxruntime")
     pixels = opened(FIXTURES / "data/day/images/0.png")
     plain = nightseg.load(FIXTURES / "model.safetensors", device="cpu", float32=True)
-    with torch.inference_mode():
-        chances = plain.logits(to_tensor(pixels, plain.device, plain.card.working_size(*pixels.shape[:2]))).softmax(1)
+    chances = torch.from_numpy(plain.segment(pixels).logits)[None].softmax(1)
     sums = torch.stack([chances[:, held].sum(1) for held in ([3, 4], [1, 7], [2, 6], [5], [0], [9, 10], [8])], 1)
-    logs, tops = (
-        torch.nn.functional.interpolate(coarse, pixels.shape[:2], mode="bilinear")[0]
-        for coarse in (sums.log(), sums.amax(1, keepdim=True))
-    )
+    logs = torch.nn.functional.interpolate(sums.log(), pixels.shape[:2], mode="bilinear")[0]
     model = nightseg.load(FIXTURES / file, device="cpu", float32=True)
     merged = model.with_classes("categories")
     result = merged.segment(pixels)
     assert (merged.classes, model.classes) == (CATEGORIES, list(CAMVID_NAMES))
     assert (result.mask == logs.argmax(0).numpy()).mean() > 0.999
-    np.testing.assert_allclose(result.confidence, tops[0], atol=1e-3)
+    np.testing.assert_allclose(result.confidence, logs.softmax(0).amax(0), atol=1e-3)
     twice = nightseg.load(model, classes="cityscapes").with_classes("categories")
     assert (twice.segment(pixels).mask == result.mask).mean() > 0.999
     with pytest.raises(NightsegError, match="merged classes"):

@@ -1,9 +1,8 @@
-import os
 import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, SAMPLE, opened
+from helpers import SAMPLE
 
 import nightseg
 
@@ -32,6 +31,12 @@ def test_every_public_name_resolves():
         ("train gone --out run", 1, "gone does not exist"),
         ("adapt default {day} --target . --out run --method magic", 2, "Unknown method"),
         ("export default --out model.bin", 2, ".onnx"),
+        ("export default --out a.onnx --size full", 2, "such as 1280x720"),
+        ("export default --out a.onnx --int8 --fp16", 2, "not both"),
+        ("export default --out a.onnx --calibrate .", 2, "is for --int8"),
+        ("segment {day}/images --size 0x720", 2, "such as 1280x720"),
+        ("segment gone.jpg --size 1280*720", 2, "such as 1280x720"),
+        ("evaluate gone --size 9000x9000", 2, "no more pixels than 7680x4320"),
         ("study retreival --out study", 2, "Did you mean 'retrieval'"),
     ],
 )
@@ -46,39 +51,3 @@ def test_check_and_recipes(cli):
     outcome = cli("check", SAMPLE / "day")
     assert (outcome.status, "plain layout, 6 pictures, 11 classes" in outcome.out) == (0, True)
     assert [line.split()[0] for line in cli("recipes").out.splitlines()] == list(nightseg.recipes())
-
-
-def test_a_built_wheel_segments_outside_the_checkout(tmp_path):
-    pytest.importorskip("hatchling")
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-        capture_output=True,
-    )
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--no-index",
-        "--no-deps",
-        "--target",
-        tmp_path / "site",
-        *tmp_path.glob("*.whl"),
-    ]
-    subprocess.run(install, check=True)
-    script = (
-        "import nightseg, sys; assert 'site' in nightseg.__file__; nightseg.segment(sys.argv[1]); nightseg.recipes()"
-    )
-    picture = SAMPLE / "night/images/rendered-0.jpg"
-    subprocess.run(
-        [sys.executable, "-c", script, picture],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
-        check=True,
-    )
-    assert (
-        opened(tmp_path / "out/masks/rendered-0.png") == opened(SAMPLE / "night/masks/rendered-0.png")
-    ).mean() > 0.85

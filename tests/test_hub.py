@@ -9,6 +9,7 @@ from helpers import write
 from safetensors.torch import save_file
 
 from nightseg import NightsegError, hub
+from nightseg.model.build import fetch_encoder
 
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -42,12 +43,12 @@ def test_the_pinned_revision_is_downloaded_once(cache, monkeypatch):
     newest = snapshot(cache, "f" * 40)
     write(cache / "refs/main", "f" * 40)
     download_with(monkeypatch, failing(ConnectionError()))
-    assert hub.fetch(RESNET) == newest
+    assert fetch_encoder(RESNET) == newest
     download_with(monkeypatch, lambda revision: snapshot(cache, revision))
-    pinned = hub.fetch(RESNET)
+    pinned = fetch_encoder(RESNET)
     assert pinned.parent.name == "491b427b45c94c7fb0e78b5474cc919aff584bbf"
     download_with(monkeypatch, lambda _: pytest.fail("it connected"))
-    assert hub.fetch(RESNET) == pinned
+    assert fetch_encoder(RESNET) == pinned
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_the_pinned_revision_is_downloaded_once(cache, monkeypatch):
 def test_a_failed_download_names_its_cause(error, cause, cache, monkeypatch):
     download_with(monkeypatch, failing(error))
     with pytest.raises(NightsegError, match=cause) as raised:
-        hub.fetch(RESNET)
+        fetch_encoder(RESNET)
     assert ("connection" in str(raised.value)) == isinstance(error, ConnectionError)
 
 
@@ -73,12 +74,12 @@ def test_a_file_without_a_name_serves_only_its_own_encoder(tmp_path, monkeypatch
         state = timm.create_model("resnet34", num_classes=0).state_dict()
     path = tmp_path / "model.safetensors"
     save_file({key: torch.zeros(value.shape, dtype=torch.uint8) for key, value in state.items()}, path)
-    assert hub.fetch("timm/resnet34.a1_in1k") == path
+    assert fetch_encoder("timm/resnet34.a1_in1k") == path
     # Every tensor of a ResNet-18 is also in a ResNet-34.
     for other in (RESNET, "timm/vit_small_patch14_dinov2.lvd142m"):
         with pytest.raises(NightsegError, match="holds another network"):
-            hub.fetch(other)
+            fetch_encoder(other)
     write(tmp_path / "config.json", json.dumps({"architecture": "resnet34", "pretrained_cfg": {"tag": "tv_in1k"}}))
-    assert hub.fetch("timm/resnet34.tv_in1k") == path
+    assert fetch_encoder("timm/resnet34.tv_in1k") == path
     with pytest.raises(NightsegError, match="holds another network"):
-        hub.fetch("timm/resnet34.a1_in1k")
+        fetch_encoder("timm/resnet34.a1_in1k")

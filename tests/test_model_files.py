@@ -14,8 +14,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import nightseg
-from nightseg import NightsegError, hub
+from nightseg import NightsegError
 from nightseg.locate import bundled_names, locate
+from nightseg.model.build import fetch_encoder
 
 DINO = "timm/vit_small_patch14_dinov2.lvd142m"
 
@@ -155,7 +156,7 @@ def test_default_reaches_its_target_at_dusk(real_data):
 
 
 def test_cached_weights_need_no_connection(monkeypatch):
-    hub.fetch(DINO)
+    fetch_encoder(DINO)
     attempts = []
     monkeypatch.setattr(socket.socket, "connect", lambda *address: attempts.append(address))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address))
@@ -174,16 +175,17 @@ def test_an_unreachable_hub_names_the_way_out(monkeypatch):
         nightseg.load()
 
 
-def test_the_encoder_can_come_from_a_folder_but_must_be_the_same(monkeypatch, tmp_path):
+@pytest.mark.parametrize("runtime", ["onnx", "pytorch"])
+def test_the_encoder_can_come_from_a_folder_but_must_be_the_same(runtime, monkeypatch, tmp_path):
     state, path = (
-        {key: value.half() for key, value in load_file(hub.fetch(DINO)).items()},
+        {key: value.half() for key, value in load_file(fetch_encoder(DINO)).items()},
         tmp_path / "model.safetensors",
     )
     monkeypatch.setenv("NIGHTSEG_ENCODERS", str(tmp_path))
     with pytest.raises(NightsegError, match="is not in"):
-        nightseg.load()
+        nightseg.load(runtime=runtime)
     save_file(state, path)
-    assert len(nightseg.load().classes) == 11
+    assert "road" in nightseg.load(runtime=runtime).classes
     save_file(state | {"norm.bias": state["norm.bias"] + 1}, path)
     with pytest.raises(NightsegError, match="checksum differs"):
-        nightseg.load()
+        nightseg.load(runtime=runtime)

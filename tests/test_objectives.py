@@ -78,7 +78,7 @@ def test_each_objective_lowers_its_losses(kind, falling, batch, run):
 
 def test_self_training_moves_only_the_head_and_towards_what_the_views_agree_on(run, batch):
     network = read_model(run / "model.safetensors")[0]
-    before, model = copy.deepcopy(network), nightseg.load(run, device="cpu", float32=True)
+    before, model = copy.deepcopy(network), nightseg.load(run, device="cpu", float32=True).runtime
     day, night = ((batch[kind][0].permute(1, 2, 0) * 255).byte().numpy() for kind in ("source", "target"))
     features = {
         f"{name}.{view}.{level}": feature.permute(0, 2, 3, 1)

@@ -35,7 +35,7 @@ def test_a_stream_keeps_its_order_and_results_and_leaves_the_thread_count(model,
     pictures, threads = [opened(day / f"images/{index % 3}.png") for index in range(7)], torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        tags, results = zip(*model.stream(enumerate(pictures)), strict=True)
+        tags, results = zip(*model.predict_tagged(enumerate(pictures)), strict=True)
         with ThreadPoolExecutor(1) as pool:
             assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
     finally:

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from nightseg.errors import NightsegError
+from nightseg.extras import has_extra, require_extra
 
 if TYPE_CHECKING:
     from nightseg.data.check import check
@@ -13,8 +14,9 @@ if TYPE_CHECKING:
     from nightseg.nn.ciconv import CIConv2d
     from nightseg.predict.invariant import invariant
     from nightseg.predict.load import load
+    from nightseg.predict.result import Result
     from nightseg.predict.segment import segment
-    from nightseg.predict.segmenter import Result, Segmenter
+    from nightseg.predict.segmenter import Segmenter
     from nightseg.studies.study import study
     from nightseg.training.adapt import adapt
     from nightseg.training.distil import distil
@@ -41,10 +43,10 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that `--help` and ONNX models never wait for PyTorch.
+# Imported on first use, so that `--help` waits for nothing, and a plain install never meets PyTorch.
 _HOMES = {
     "CIConv2d": "nn.ciconv",
-    "Result": "predict.segmenter",
+    "Result": "predict.result",
     "Segmenter": "predict.segmenter",
     "adapt": "training.adapt",
     "check": "data.check",
@@ -59,12 +61,23 @@ _HOMES = {
     "study": "studies.study",
     "train": "training.train",
 }
+_EXTRAS = dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "train"), "train") | {
+    "export": "export",
+    "study": "studies",
+}
 
 
-def __getattr__(name: str) -> Any:
+def _public(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nightseg' has no attribute '{name}'")
+    if name in _EXTRAS and not has_extra(_EXTRAS[name]):
+        # Only a call fails, so that `import *`, `help` and editors work in any install.
+        return lambda *_, **__: require_extra(_EXTRAS[name], f"`{name}`")
     return getattr(import_module(f"nightseg.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # or a misspelt name would pass a type checker
+    __getattr__ = _public
 
 
 def __dir__() -> list[str]:

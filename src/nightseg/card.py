@@ -1,11 +1,13 @@
 """Frozen, serialisable descriptions of a model. No PyTorch here: an ONNX file carries the same card."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
+from safetensors import SafetensorError, safe_open
 
 from nightseg.data.classes import Classes, Colour
 from nightseg.errors import NightsegError
@@ -75,8 +77,21 @@ class Card(Record, frozen=True):
     def class_list(self) -> Classes:
         return Classes(self.classes, self.colours)
 
+    @property
+    def classifies(self) -> bool:
+        """Whether it gives one class for a whole picture."""
+        return self.spec.head.startswith("classifier")
+
+    @property
+    def works_in_tiles(self) -> bool:
+        return not self.classifies and not _has_instance_norm(self.spec)
+
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         return working_size(height, width, self.size, self.stretch)
+
+
+def _has_instance_norm(spec: Spec) -> bool:
+    return spec.norm != "batch" or any(map(_has_instance_norm, spec.experts))
 
 
 def working_size(height: int, width: int, size: tuple[int, int], stretch: bool) -> tuple[int, int]:
@@ -104,6 +119,14 @@ class _Version(msgspec.Struct):
 
 def encode_card(card: Card) -> str:
     return msgspec.json.encode(card).decode()
+
+
+def read_card(path: Path) -> Card:
+    try:
+        with safe_open(path, "np") as file:
+            return decode_card((file.metadata() or {}).get(METADATA_KEY), path)
+    except SafetensorError as error:
+        raise NightsegError(f"{path} is cut short, or is not a model file ({error}). Copy it again.") from None
 
 
 def decode_card(text: str | None, source: object) -> Card:

@@ -4,19 +4,18 @@ import errno
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
-import timm
-import torch
+import numpy as np
 from safetensors import SafetensorError, safe_open
-from torch import nn
 
 from nightseg.errors import NightsegError
 from nightseg.files import read_json
 
 FOLDER_VARIABLE = "NIGHTSEG_ENCODERS"
+CLASSIFIER_KEYS = ("head.", "fc_norm.", "attn_pool.", "mask_token")
 _FILE = "model.safetensors"
 # The commits that the bundled models and the recipes were made with. Any other repository is taken at its newest.
 REVISIONS = {
@@ -32,19 +31,37 @@ REVISIONS = {
 log = logging.getLogger(__name__)
 
 
-def fetch(repository: str) -> Path:
+Shapes = dict[str, tuple[int, ...]]
+
+
+def fetch(repository: str, fits: Callable[[Shapes], bool]) -> Path:
+    """`fits` says whether tensors of these shapes are the encoder's. Only a file without a name needs that."""
     folder = os.environ.get(FOLDER_VARIABLE)
-    path = _from_folder(repository, Path(folder)) if folder else _from_hub(repository)
+    path = _from_folder(repository, Path(folder), fits) if folder else _from_hub(repository)
     _shapes(path, repository)  # refuses a damaged file
     return path
 
 
-def checksum(body: nn.Module) -> str:
+def read_features(path: Path) -> dict[str, np.ndarray]:
+    """A transformer's weights, without those of its classifier."""
+    with safe_open(path, "np") as file:
+        keys = [key for key in file.keys() if not key.startswith(CLASSIFIER_KEYS)]  # noqa: SIM118 (not iterable)
+        return {key: file.get_tensor(key) for key in keys}
+
+
+def checksum(tensors: Iterable[np.ndarray]) -> str:
     """Of the weights in half precision, so that a half-size copy of the same encoder passes."""
     digest = hashlib.sha256()
-    for _, tensor in sorted(body.state_dict().items()):
-        digest.update(tensor.cpu().half().contiguous().numpy().data)
+    for tensor in tensors:
+        digest.update(np.ascontiguousarray(tensor, np.float16).data)
     return digest.hexdigest()
+
+
+def other_weights(repository: str, model_file: Path) -> NightsegError:
+    return NightsegError(
+        f"The weights found for {repository} are not those that {model_file} was trained with: their "
+        "checksum differs. Fetch the original weights, and name their folder with --encoders."
+    )
 
 
 def _name(repository: str) -> str:
@@ -55,9 +72,9 @@ def _address(repository: str) -> str:
     return f"https://huggingface.co/{repository}/resolve/{REVISIONS.get(repository, 'main')}/{_FILE}"
 
 
-def _shapes(path: Path, repository: str) -> dict[str, tuple[int, ...]]:
+def _shapes(path: Path, repository: str) -> Shapes:
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np") as file:
             return {key: tuple(file.get_slice(key).get_shape()) for key in file.keys()}  # noqa: SIM118 (not iterable)
     except SafetensorError:
         raise NightsegError(
@@ -65,12 +82,12 @@ def _shapes(path: Path, repository: str) -> dict[str, tuple[int, ...]]:
         ) from None
 
 
-def _from_folder(repository: str, folder: Path) -> Path:
+def _from_folder(repository: str, folder: Path, fits: Callable[[Shapes], bool]) -> Path:
     name, bare = _name(repository), folder / _FILE
     places = [folder / part for part in (f"{name}.safetensors", f"{name}/{_FILE}", f"{repository}/{_FILE}")]
     if named := next((place for place in places if place.is_file()), None):
         return named
-    if bare.is_file() and _could_hold(bare, repository):
+    if bare.is_file() and _could_hold(bare, repository, fits):
         log.info("Taking %s for the encoder %s.", bare, name)
         return bare
     other = f", whose {_FILE} holds another network" if bare.is_file() else ""
@@ -82,22 +99,14 @@ class _TimmConfig(msgspec.Struct):
     pretrained_cfg: dict[str, object] = {}
 
 
-def _could_hold(path: Path, repository: str) -> bool:
-    """Whether a file without a name has exactly this encoder's tensors, and no config.json beside it names another."""
+def _could_hold(path: Path, repository: str, fits: Callable[[Shapes], bool]) -> bool:
+    """Whether a file without a name has this encoder's tensors, and no config.json beside it names another."""
     name, config_file = _name(repository), path.with_name("config.json")
     if config_file.is_file():
         config = read_json(config_file, _TimmConfig, "timm configuration")
         if (tag := config.pretrained_cfg.get("tag")) and f"{config.architecture}.{tag}" != name:
             return False
-    if not timm.is_model(name):
-        return False
-    with torch.device("meta"):
-        model = timm.create_model(name)
-    head = model.pretrained_cfg.get("classifier") or ()
-    unused = tuple(f"{layer}." for layer in ([head] if isinstance(head, str) else head))
-    wanted = {key: tuple(tensor.shape) for key, tensor in model.state_dict().items()}
-    differing = {key for key, _ in wanted.items() ^ _shapes(path, repository).items()}
-    return all(key.startswith(unused) or key.endswith("num_batches_tracked") for key in differing)
+    return fits(_shapes(path, repository))
 
 
 def _from_hub(repository: str) -> Path:

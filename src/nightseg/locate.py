@@ -27,5 +27,10 @@ def locate(model: PathLike) -> Path:
     )
 
 
+def graph_file(model_file: Path) -> Path:
+    """The ONNX graph, without weights, that a bundled model has beside its file."""
+    return model_file.with_suffix(".onnx-graph")
+
+
 def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.safetensors"))

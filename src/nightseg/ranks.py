@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from nightseg.errors import NightsegError
+from nightseg.extras import require_extra
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ def launched_job() -> Job | None:
     if "RANK" in given and (int(given.get("WORLD_SIZE", 1)) > 1 or "TORCHELASTIC_RUN_ID" in given):
         rank, processes, address, port = given["RANK"], given["WORLD_SIZE"], "127.0.0.1", 29500
     elif int(given.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # sbatch sets SLURM_NTASKS too, but starts one process
+        require_extra("train", "Sharing work among several tasks")
         from lightning.fabric.plugins.environments import SLURMEnvironment
 
         rank, processes = given["SLURM_PROCID"], given["SLURM_STEP_NUM_TASKS"]
@@ -47,6 +49,7 @@ def launched_job() -> Job | None:
 def join_launched_job() -> None:
     """Join the other processes, if torchrun or srun started several."""
     if (job := launched_job()) and job.processes > 1:
+        require_extra("train", "Sharing work among several processes")
         import torch.distributed
 
         if not torch.distributed.is_initialized():

@@ -31,6 +31,7 @@ def segment(
     model: Annotated[str, Option(metavar="M", help=o.MODEL_HELP)] = "default",
     out: o.Out = Path("out"),
     classes: o.Classes = None,
+    size: o.Size = None,
     overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
     confidence: Annotated[bool, Option("--confidence", help="Also write 16-bit confidence maps.")] = False,
     masks: Annotated[bool, Option("--masks", help="Also write a mask for each frame of a video.")] = False,
@@ -44,6 +45,7 @@ def segment(
         model,
         out,
         classes=classes,
+        size=size,
         overlays=overlays,
         confidence=confidence,
         video_masks=masks,
@@ -63,6 +65,7 @@ def evaluate(
     models: o.Models = None,
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Score this folder of masks.")] = None,
     classes: o.Classes = None,
+    size: o.Size = None,
     class_map: o.ClassMap = None,
     json: o.Json = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")] = None,
@@ -78,6 +81,7 @@ def evaluate(
             models or [],
             predictions=predictions,
             classes=classes,
+            size=size,
             class_map=class_map,
             json=json,
             report=report,
@@ -151,12 +155,19 @@ def study(
 def export(
     model: Annotated[str, Argument(metavar="MODEL", help="A bundled name, a run folder or a model file.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="Take only frames of this size, in a graph that any runtime loads.")
+    ] = None,
     int8: Annotated[bool, Option("--int8", help="Quantise, for speed on a CPU.")] = False,
+    calibrate: Annotated[
+        Path | None, Option(metavar="FOLDER|VIDEO", help="Typical frames, with which --int8 quantises convolutions.")
+    ] = None,
+    fp16: Annotated[bool, Option("--fp16", help="Half precision, for a GPU.")] = False,
     encoders: o.Encoders = None,
 ) -> None:
-    """Write one ONNX file that takes any picture and gives its mask."""
-    agreement = nightseg.export(model, out, int8=int8)
-    print(f"Wrote {out}. It agrees with PyTorch on {agreement:.2%} of the test pixels.")
+    """Write one ONNX file that takes pictures and gives their masks."""
+    agreement = nightseg.export(model, out, size=size, int8=int8, calibrate=calibrate, fp16=fp16)
+    print(f"Wrote {out}. It agrees with PyTorch on {agreement:.2%} of the pixels of a dark test frame.")
 
 
 @app.command()

@@ -41,4 +41,8 @@ Classes = Annotated[
     str | None,
     Option(metavar="NAME|FILE", help="Merge the classes into cityscapes, camvid, categories, or those of a file."),
 ]
+Size = Annotated[
+    str | None,
+    Option(metavar="WxH|full", help="See pictures at this size, in tiles if it is large. By default the model's own."),
+]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the figures here.")]

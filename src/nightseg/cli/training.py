@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import nightseg
 from nightseg.cli import options as o
+from nightseg.extras import require_extra
 
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled day data sets. FOLDER:SPLIT names one split.")]
 Weights = Annotated[
@@ -15,6 +16,7 @@ Weights = Annotated[
 
 
 def _run_options(given: dict[str, Any]) -> Any:
+    require_extra("train", "Training")
     from nightseg.training.start import Options
 
     return {name: value for name, value in given.items() if name in Options.__annotations__}

@@ -20,13 +20,13 @@ MOST_TARGET_FRAMES = 2000
 log = logging.getLogger(__name__)
 
 
-def read_footage(target: Path) -> Iterator[np.ndarray]:
-    """RGB frames in natural file order. Of more than MOST_TARGET_FRAMES, that many are taken at even steps."""
+def read_footage(target: Path, most: int | None = None) -> Iterator[np.ndarray]:
+    """RGB frames in natural file order. Of more than `most` (or the limit), that many are taken at even steps."""
     if not target.exists():
         raise NightsegError(f"The target {target} does not exist. Give a folder or video of night footage.")
     files = _night_part(target, find_media(target)) if target.is_dir() else [target]
     starts = [0, *accumulate(count_frames(path) if is_video(path) else 1 for path in files)]
-    chosen = evenly_spaced(starts[-1], MOST_TARGET_FRAMES)
+    chosen = evenly_spaced(starts[-1], most or MOST_TARGET_FRAMES)
     wanted = {
         path: {index - start for index in chosen[bisect_left(chosen, start) : bisect_left(chosen, end)]}
         for path, start, end in zip(files, starts, starts[1:], strict=False)

@@ -1,14 +1,16 @@
 """The one reader of pictures."""
 
+import io
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol
 
 import cv2
 import numpy as np
@@ -23,7 +25,15 @@ SUFFIXES = frozenset(
     | {".ppm", ".pgm", ".pnm"}
     | {".heic", ".heif"}  # Pillow cannot read these, but users should hear so rather than lose them in silence
 )
-Picture = Any  # a path, a PIL image, an array or a tensor
+
+
+class TensorLike(Protocol):
+    """A PyTorch tensor, described without PyTorch."""
+
+    def detach(self) -> Any: ...
+
+
+Picture = str | PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | TensorLike
 
 # Pillow warns from 89 megapixels; MAX_PIXELS is the limit here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -46,6 +56,20 @@ def _let_pillow_open_float_tiffs() -> None:
 _let_pillow_open_float_tiffs()
 
 
+@dataclass(frozen=True)
+class _File:
+    """A picture's file, on disk or in memory. `name` is for messages."""
+
+    name: str
+    content: Path | bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self) -> IO[bytes]:
+        return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
+
+
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
@@ -55,31 +79,60 @@ def read_picture(source: Picture) -> np.ndarray:
     return _read(source, with_alpha=False)[0]
 
 
-def read_with_transparency(source: Picture) -> tuple[np.ndarray, np.ndarray | None]:
-    """`read_picture`, and an H×W map of the wholly transparent pixels of a file or PIL image, if it has any."""
-    pixels, alpha = _read(source, with_alpha=True)
+def read_with_transparency(source: Picture, bgr: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
+    """`read_picture`, and an H×W map of the wholly transparent pixels of a file or PIL image, if it has any.
+
+    `bgr` says that an array or a tensor has its channels in OpenCV's order.
+    """
+    pixels, alpha = _read(source, with_alpha=True, bgr=bgr)
     # Some programs leave an unused alpha channel at zero.
     return pixels, None if alpha is None or alpha.all() or not alpha.any() else alpha == 0
 
 
-def _read(source: Picture, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    if isinstance(source, str | PathLike):
-        with opened(Path(source)) as image:
-            # The further pictures in a phone's JPEG are previews and gain maps.
-            if image.format != "MPO" and getattr(image, "is_animated", False):
-                log.warning("%s holds several pages or frames, and only the first is read.", source)
-            return _from_image(image, Path(source), with_alpha)
+def _read(source: Any, with_alpha: bool, bgr: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
     if isinstance(source, Image.Image):
         # Once it is loaded, it may have been changed, and its file no longer says what it holds.
         unread = getattr(source, "tile", None) and getattr(source, "filename", "") and source.tell() == 0
         with _explained("The PIL image"):
-            return _from_image(source, Path(source.filename) if unread else None, with_alpha)  # type: ignore[attr-defined]
-    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor):
+            return _from_image(source, _as_file(source.filename) if unread else None, with_alpha)  # type: ignore[attr-defined]
+    if "torch" in sys.modules and isinstance(source, getattr(sys.modules["torch"], "Tensor", ())):
         tensor = source.detach().cpu()
-        return _from_array((tensor.float() if tensor.is_floating_point() else tensor).numpy(), "The tensor"), None
-    if isinstance(source, np.ndarray):
-        return _from_array(source, "The array"), None
-    raise NightsegError(f"A picture is a path, a PIL image, an array or a tensor, not {type(source).__name__}.")
+        pixels = _from_array((tensor.float() if tensor.is_floating_point() else tensor).numpy(), "The tensor")
+    elif isinstance(source, np.ndarray):
+        pixels = _from_array(source, "The array")
+    else:
+        with _opened(file := _as_file(source)) as image:
+            # The further pictures in a phone's JPEG are previews and gain maps.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                log.warning("%s holds several pages or frames, and only the first is read.", file)
+            return _from_image(image, file, with_alpha)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr else pixels, None
+
+
+def _as_file(source: Any) -> _File:
+    if isinstance(source, str | PathLike):
+        return _File(str(Path(source)), Path(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _File("The picture given as bytes", bytes(source))
+    if not hasattr(source, "read") or hasattr(source, "isOpened"):  # OpenCV's cameras can read, too
+        raise NightsegError(
+            "A picture is a path, bytes, a file object, a PIL image, an array or a tensor, "
+            f"not {type(source).__name__}."
+        )
+    name = source.name if isinstance(getattr(source, "name", None), str) else "The file object"
+    if isinstance(source, io.TextIOBase):
+        raise NightsegError(f"{name} is open as text. Open it with the mode 'rb'.")
+    with _explained(name):
+        if getattr(source, "seekable", bool)():
+            source.seek(0)  # as Pillow does, since one that was just written stands at its end
+        return _File(name, source.read())
+
+
+def resize_frame(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To `size` (height, width), in the picture's own type. Training and inference share it, and so its noise."""
+    if pixels.shape[:2] == size:
+        return pixels
+    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA if size[0] < len(pixels) else cv2.INTER_LINEAR)
 
 
 def white_level(pixels: np.ndarray) -> int:
@@ -126,8 +179,14 @@ def write_picture(path: Path, pixels: np.ndarray) -> None:
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """Open a picture or mask, refuse it if too large, and name the file in any fault met while decoding it."""
-    with _explained(str(path)), Image.open(path) as image:
-        check_size(image.height, image.width, str(path))
+    with _opened(_File(str(path), path)) as image:
+        yield image
+
+
+@contextmanager
+def _opened(file: _File) -> Iterator[Image.Image]:
+    with _explained(file.name), Image.open(file.content if isinstance(file.content, Path) else file.open()) as image:
+        check_size(image.height, image.width, file.name)
         yield image
 
 
@@ -161,7 +220,7 @@ def _orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def _from_image(image: Any, file: Path | None, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
+def _from_image(image: Any, file: _File | None, with_alpha: bool) -> tuple[np.ndarray, np.ndarray | None]:
     name, profile = str(file or "The PIL image"), image.info.get("icc_profile")
     check_size(image.height, image.width, name)
     if file and (deep := _decode_deep(image, file)) is not None:
@@ -198,7 +257,7 @@ def _deep_grey(image: Image.Image, name: str) -> np.ndarray:
     return white_level(pixels) - pixels if inverted else pixels
 
 
-def _decode_deep(image: Any, file: Path) -> np.ndarray | None:
+def _decode_deep(image: Any, file: _File) -> np.ndarray | None:
     """Upright grey, RGB or RGBA if Pillow would keep only the high byte, since night lives in the low one."""
     if image.format == "AVIF":
         return _decode_deep_avif(image, file)
@@ -210,7 +269,7 @@ def _decode_deep(image: Any, file: Path) -> np.ndarray | None:
     return _decode_deep_tiff(image, file) if image.format == "TIFF" else None
 
 
-def _decode_deep_tiff(image: Any, file: Path) -> np.ndarray | None:
+def _decode_deep_tiff(image: Any, file: _File) -> np.ndarray | None:
     tags = image.tag_v2
     bits = tags.get(ExifTags.Base.BitsPerSample, (1,))[0]
     if not ((image.mode in ("RGB", "RGBA") and bits > 8) or (image.mode == "F" and bits != 32)):
@@ -223,7 +282,7 @@ def _decode_deep_tiff(image: Any, file: Path) -> np.ndarray | None:
         return _turned(next(stream.container.decode(stream)).to_ndarray(), _orientation(image))
 
 
-def _decode_deep_avif(image: Image.Image, file: Path) -> np.ndarray | None:
+def _decode_deep_avif(image: Image.Image, file: _File) -> np.ndarray | None:
     with _ffmpeg_stream(file) as stream:  # neither Pillow nor OpenCV says how deep an AVIF is
         codec = stream.codec_context
         bits, transfer, primaries = codec.format.components[0].bits, codec.color_trc, codec.color_primaries
@@ -237,18 +296,19 @@ def _decode_deep_avif(image: Image.Image, file: Path) -> np.ndarray | None:
 
 
 @contextmanager
-def _ffmpeg_stream(file: Path) -> Iterator[Any]:
+def _ffmpeg_stream(file: _File) -> Iterator[Any]:
     import av  # slow to import, and few pictures need it
 
     try:
-        with file.open("rb") as content, av.open(content, "r") as container:
+        with file.open() as content, av.open(content, "r") as container:
             yield container.streams.video[0]
     except (av.FFmpegError, IndexError, StopIteration, AttributeError):
         raise OSError(_UNDECODABLE) from None
 
 
-def _decode_with_opencv(file: Path) -> np.ndarray:
-    decoded = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_UNCHANGED)
+def _decode_with_opencv(file: _File) -> np.ndarray:
+    with file.open() as content:
+        decoded = cv2.imdecode(np.frombuffer(content.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if decoded is None:
         raise OSError(_UNDECODABLE)
     if decoded.ndim == 3:
@@ -278,7 +338,7 @@ def _from_array(array: np.ndarray, name: str) -> np.ndarray:
     if array.ndim == 3 and array.shape[2] > 4 >= array.shape[0]:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] > 4 or array.size == 0:
-        raise NightsegError(f"{name} has shape {shape}. Give one picture, as H×W×3, 3×H×W or H×W.")
+        raise NightsegError(f"{name} has shape {shape}. Give one picture, as H×W×3, 3×H×W or H×W, or a list.")
     check_size(array.shape[0], array.shape[1], name)
     array = array[..., :3] if array.shape[2] >= 3 else array[..., :1].repeat(3, 2)
     if array.dtype.kind == "u" and array.itemsize <= 2:

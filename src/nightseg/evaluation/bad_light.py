@@ -19,8 +19,8 @@ from nightseg.evaluation.scoring import Alteration
 from nightseg.physics.camera import sensor_noise
 from nightseg.physics.colour import black_body, to_linear, to_srgb
 from nightseg.physics.night import light_pools
-from nightseg.predict.pytorch import to_tensor
 from nightseg.predict.segmenter import Segmenter
+from nightseg.runtimes.pytorch import to_tensor
 
 log = logging.getLogger(__name__)
 

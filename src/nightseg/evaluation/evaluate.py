@@ -17,6 +17,7 @@ from nightseg.evaluation.results import Destinations
 from nightseg.evaluation.scoring import match_for, score
 from nightseg.files import PathLike
 from nightseg.predict.load import ModelLike, load
+from nightseg.predict.sizing import SizeLike, parse_size
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def evaluate(
     *,
     predictions: PathLike | None = None,
     classes: ClassesLike | None = None,
+    size: SizeLike | None = None,
     class_map: PathLike | ClassMap | None = None,
     json: PathLike | None = None,
     report: PathLike | None = None,
@@ -34,13 +36,14 @@ def evaluate(
 ) -> list[Score]:
     """Score each model, and any folder of predicted masks, on each data set. With neither, score `default`.
 
-    `classes` merges the classes of both sides first; see `Segmenter.with_classes`.
+    `classes` merges the classes of both sides first; see `Segmenter.with_classes`. `size` is as in `load`.
     """
     groups = None if classes is None else read_class_groups(classes)
+    size = None if size is None else parse_size(size)
     destinations = Destinations.checked(json, report)
     datasets, renames = [open_without_faults(one) for one in listed(data)], read_class_map(class_map)
     ranks.join_launched_job()
-    loaded = [load(model, device=device) for model in listed(models) or ([] if predictions else ["default"])]
+    loaded = [load(model, size=size, device=device) for model in listed(models) or ([] if predictions else ["default"])]
     merged = [load(model, classes=groups) for model in loaded]
     pairs: list[tuple[Any, Dataset]] = [(model, dataset) for model in merged for dataset in datasets]
     pairs += [(Predictions(Path(predictions), dataset), dataset) for dataset in datasets if predictions]

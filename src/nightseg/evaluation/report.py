@@ -14,6 +14,7 @@ from nightseg.evaluation.predictions import Predictions
 from nightseg.evaluation.scoring import Scored
 from nightseg.files import read_text
 from nightseg.report import plots
+from nightseg.report.edges import draw_w
 from nightseg.report.page import THUMBNAIL_SIDE, Cell, Section, Table, legend, picture, write_page
 
 _OTHER = "(other)"
@@ -129,8 +130,6 @@ def _curves(scores: Sequence[Score]) -> list[Section]:
 
 
 def _gallery(result: Scored, name: str) -> Section:
-    from nightseg.nn.representations import representation
-    from nightseg.predict.invariant import draw  # PyTorch, which scoring masks does without
 
     score, dataset, source = result.score, result.dataset, result.source
     lists = [dataset.classes] if isinstance(source, Predictions) else [source.card.class_list, dataset.classes]
@@ -151,7 +150,7 @@ def _gallery(result: Scored, name: str) -> Section:
         truth, predicted = (cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST) for mask in (truth, predicted))
         figures = [
             picture(to_bytes(small), "picture"),
-            picture(draw(representation("W"), small), "invariant W"),
+            picture(draw_w(small), "invariant W"),
             picture(palette[result.truth_table[truth]], "truth", flat=True),
             picture(palette[result.predicted_table[predicted]], "prediction", flat=True),
         ]

@@ -15,7 +15,8 @@ from nightseg.errors import NightsegError
 from nightseg.evaluation.boundaries import count_boundaries
 from nightseg.evaluation.metrics import Score
 from nightseg.evaluation.predictions import Predictions
-from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.predict.result import Result
+from nightseg.predict.segmenter import Segmenter
 from nightseg.progress import threaded, track
 
 # Changes a picture before the model sees it, given the frame's index, the picture and its labels.
@@ -100,7 +101,7 @@ def match_for(
 ) -> Match:
     """The classes in which `source` is scored on `dataset`."""
     if isinstance(source, Segmenter):
-        if dataset.classifies != source.card.spec.head.startswith("classifier"):
+        if dataset.classifies != source.card.classifies:
             raise NightsegError(f"Only one of {source.name} and {dataset.name} has one class for each whole picture.")
         groups = source.class_groups
     return match_grouped(source.classes, dataset.classes.names, renames, groups)
@@ -144,7 +145,7 @@ def _segment(
     frames = threaded(read, indices)
     if alter:
         frames = ((truth, alter(index, pixels, truth)) for index, (truth, pixels) in zip(indices, frames, strict=True))
-    return model.stream(frames)
+    return model.predict_tagged(frames)
 
 
 def _read_masks(predictions: Predictions, dataset: Dataset, index: int) -> tuple[np.ndarray, np.ndarray]:

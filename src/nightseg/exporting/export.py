@@ -1,65 +1,104 @@
-"""Exporting a model as one ONNX file: uint8 pictures of any size in, class indices out."""
+"""Exporting a model as one ONNX file: uint8 pictures in, class indices out."""
 
-import contextlib
-import io
 import logging
+import math
 import os
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor, nn
+import onnx
+from torch import nn
 
-from nightseg.card import METADATA_KEY, SHORTEST_SIDE, Card, encode_card, longest_side
-from nightseg.data.pictures import read_picture
+from nightseg.card import METADATA_KEY, encode_card
+from nightseg.data.footage import read_footage
+from nightseg.data.pictures import read_picture, resize_frame, to_bytes
 from nightseg.errors import NightsegError, UsageError
+from nightseg.exporting import precision, resizing, tracing
 from nightseg.files import PathLike, atomic
-from nightseg.nn.network import Network
-from nightseg.predict.load import load
-from nightseg.predict.onnx_runtime import MAX_ONNX_BYTES, open_session, require_export_extra
-from nightseg.predict.pytorch import TorchSegmenter, coarse_logits, to_tensor
+from nightseg.locate import locate
+from nightseg.nn.encoders import ViTEncoder
+from nightseg.predict.logits import enlarged_argmax
+from nightseg.predict.sizing import SizeLike, parse_size
 from nightseg.progress import cores
 from nightseg.result_files import blank_seal, check_destination, seal_into
+from nightseg.runtimes.onnx_graphs import FIXED_SIZE_KEY, MAX_ONNX_BYTES
+from nightseg.runtimes.onnx_runtime import open_session
+from nightseg.runtimes.pytorch import TorchRuntime
 
-_OPSET = 20
-# The most that the file's logits may differ from PyTorch's, as a share of their spread, in float and in int8.
-_TOLERANCE = {False: 0.01, True: 0.25}
+log = logging.getLogger(__name__)
+
+# The most that the file's logits may differ from PyTorch's, as a share of their spread.
+_TOLERANCE = {"float32": 0.01, "fp16": 0.05, "int8": 0.25}
+_LEAST_USUAL_AGREEMENT = 0.95
 _ROOM_FOR_NODES = 20_000_000  # bytes
+_CALIBRATION_FRAMES = 16
 
 
-def export(model: PathLike, out: PathLike, *, int8: bool = False) -> float:
-    """Write `out`, after checking it against PyTorch at two other sizes. Returns the share of pixels that agreed."""
-    out = Path(out)
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    size: SizeLike | None = None,
+    int8: bool = False,
+    calibrate: PathLike | None = None,
+    fp16: bool = False,
+) -> float:
+    """Write `out`, after checking it against PyTorch on a dark frame. Returns the share of pixels that agreed.
+
+    With `size`, as `(width, height)`, it is a static graph for frames of that size; without, it takes any.
+    `calibrate` is a folder or video of typical frames, with which `int8` quantises the convolutions too.
+    """
+    out, frame = Path(out), _frame_size(size)
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"{out} must end in .onnx.")
-    require_export_extra("onnx", "onnxscript", "onnxruntime")
+    if int8 and fp16:
+        raise UsageError("Give --int8 or --fp16, not both.")
+    if calibrate is not None and not int8:
+        raise UsageError("--calibrate is for --int8. Add that, or leave it out.")
     check_destination(out, "export")
-    source = load(os.fspath(model), device="cpu", float32=True)
-    if not isinstance(source, TorchSegmenter):
-        raise NightsegError(f"{model} is already exported. Give the run folder or model file that it came from.")
-    _check_size(source.network, source.name)
-    import onnx
+    source = _open_source(os.fspath(model))
+    inner = source.card.working_size(*frame) if frame else None
+    samples = [] if calibrate is None else _calibration_planes(source, Path(calibrate), inner)
+    if int8 and not samples and not any(isinstance(layer, ViTEncoder) for layer in source.network.modules()):
+        log.warning("Without --calibrate, --int8 makes a convolutional model smaller, but no faster.")
 
-    from nightseg.exporting import precision
-
-    with _quiet():
-        graph = _trace(source.network, source.card)
-        graph = precision.quantise(graph) if int8 else graph
-    graph = _wrap(graph, source.card)
-    onnx.helper.set_model_props(graph, {METADATA_KEY: encode_card(source.card), "seal": blank_seal("export")})
+    with tracing.quiet():
+        first, graph = _trace(source, inner)
+        if int8 or fp16:  # never the first stage, since invariants need float32
+            graph = precision.to_int8(graph, samples) if int8 else precision.to_fp16(graph)
+    tracing.prepend(graph, first.graph, "represent/")
+    _add_resizing(graph, source, frame, inner)
     with atomic(Path(os.path.realpath(out))) as partial:
         seal_into(partial, graph.SerializeToString(), "export")
         del graph  # a large model's copy is worth freeing before the runtime makes its own
-        agreement = _verify(source, open_session(partial, str(out), None, cores()), _TOLERANCE[int8])
+        tolerance = _TOLERANCE["int8" if int8 else "fp16" if fp16 else "float32"]
+        agreement = _verify(source, open_session(partial, str(out), None, cores()), frame, tolerance)
         check_destination(out, "export")  # again, since tracing takes minutes
+    if agreement < _LEAST_USUAL_AGREEMENT:
+        log.warning("The file's masks differ noticeably from the model's. Score it with `nightseg evaluate`.")
     return agreement
 
 
-def _check_size(network: nn.Module, name: str) -> None:
+def _frame_size(size: SizeLike | None) -> tuple[int, int] | None:
+    """Height, then width."""
+    if size is None:
+        return None
+    width, height = map(int, parse_size(size, allow_full=False))
+    return height, width
+
+
+def _open_source(model: str) -> TorchRuntime:
+    path = locate(model)
+    if path.suffix.lower() == ".onnx":
+        raise NightsegError(f"{model} is already exported. Give the run folder or model file that it came from.")
+    source = TorchRuntime.open(path, "cpu", float32=True)
+    _check_weight_size(source.network, model)
+    return source
+
+
+def _check_weight_size(network: nn.Module, name: str) -> None:
     size = sum(tensor.nbytes for tensor in (*network.parameters(), *network.buffers()))
     if size > MAX_ONNX_BYTES - _ROOM_FOR_NODES:
         raise NightsegError(
@@ -68,122 +107,55 @@ def _check_size(network: nn.Module, name: str) -> None:
         )
 
 
-class _Logits(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
+def _calibration_planes(source: TorchRuntime, footage: Path, inner: tuple[int, int] | None) -> list[np.ndarray]:
+    if not footage.exists():
+        raise NightsegError(f"{footage} does not exist. Give --calibrate a folder or video of typical frames.")
+    samples = []
+    for pixels in read_footage(footage, _CALIBRATION_FRAMES):
+        small = resize_frame(to_bytes(pixels), inner or source.card.working_size(*pixels.shape[:2]))
+        samples.append(source.represent(small[None]).numpy())
+    if not samples:
+        raise NightsegError(f"There are no pictures or videos in {footage}. Give --calibrate some typical frames.")
+    return samples
 
-    def forward(self, rgb: Tensor) -> Tensor:
-        return coarse_logits(self.network, rgb)
 
-
-def _trace(network: Network, card: Card) -> Any:
-    for layer in network.scale_layers():
+def _trace(source: TorchRuntime, inner: tuple[int, int] | None) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+    for layer in source.network.scale_layers():
         layer.pin_scale_()
-    free = torch.export.Dim.DYNAMIC
-    # An example with no even division in it, so that no shortcut for such sizes is recorded.
-    example, sides = ((2, 3, *card.size), {}) if card.stretch else ((2, 3, 211, 307), {2: free, 3: free})
-    program: Any = torch.onnx.export(
-        _Logits(network).eval(),
-        (torch.rand(example),),
-        dynamic_shapes=({0: free, **sides},),
-        input_names=["rgb"],
-        output_names=["logits"],
-        opset_version=_OPSET,
-        verbose=False,
-    )
-    graph = program.model_proto
-    # The exporter records the source paths of this machine in each node.
-    for part in (graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.input, *graph.graph.output):
-        del part.metadata_props[:]
-    for node in graph.graph.node:
-        settings = {attribute.name: attribute for attribute in node.attribute}
-        # PyTorch's antialiasing leaves out what lies past the border, which the exporter does not say.
-        if node.op_type == "Resize" and "antialias" in settings and settings["antialias"].i:
-            if "exclude_outside" not in settings:
-                settings["exclude_outside"] = node.attribute.add(
-                    name="exclude_outside", type=settings["antialias"].type
-                )
-            settings["exclude_outside"].i = 1
-    return graph
+    card = source.card
+    program = tracing.trace(source.stages, inner or (card.size if card.stretch else None), batched=inner is None)
+    first, second = tracing.split(tracing.optimised(program, fold_large_constants=inner is not None))
+    if inner:
+        tracing.separate_gates(second.graph)
+    return first, second
 
 
-def _wrap(model: Any, card: Card) -> Any:
-    """Add `Card.working_size` and the resizing on both sides. PyTorch cannot export sizes computed like these."""
-    import onnx
-
-    height, width = card.size
-    fitted = f"""
-        sides = Cast<to=11>(full)
-        pixels = ReduceProd(sides)
-        area = Constant<value=double {{{height * width}}}>()
-        share = Div(area, pixels)
-        zoom = Sqrt(share)
-        exact = Mul(sides, zoom)
-        half = Constant<value=double {{0.5}}>()
-        raised = Add(exact, half)
-        rounded = Cast<to=7>(raised)
-        shortest = Constant<value_int={SHORTEST_SIDE}>()
-        longest = Constant<value_int={longest_side(card.size)}>()
-        working = Clip(rounded, shortest, longest)"""
-    before = f"""
-        full = Shape<start=1, end=3>(pictures)
-        {f"working = Constant<value_ints=[{height}, {width}]>()" if card.stretch else fitted}
-        planes = Transpose<perm=[0, 3, 1, 2]>(pictures)
-        levels = Cast<to=1>(planes)
-        leading = Shape<end=2>(levels)
-        small_shape = Concat<axis=0>(leading, working)
-        small = Resize<mode="linear", antialias=1, exclude_outside=1>(levels, , , small_shape)
-        white = Constant<value_float=255.0>()
-        rgb = Div(small, white)"""
-    after = """
-        outer = Shape<end=2>(logits)
-        large_shape = Concat<axis=0>(outer, full)
-        large = Resize<mode="linear">(logits, , , large_shape)
-        mask = ArgMax<axis=1, keepdims=0>(large)
-        probabilities = Softmax<axis=1>(logits)
-        one = Constant<value_ints=[1]>()
-        confidence = ReduceMax<keepdims=0>(probabilities, one)"""
-    signature = (
-        "g (uint8[N, H, W, 3] pictures) => (int64[N, H, W] mask, float[N, h, w] confidence, float[N, C, h, w] logits)"
-    )
-    frames = [onnx.parser.parse_graph(f"{signature} {{{body}}}") for body in (before, after)]
-    public = {"", "pictures", "rgb", "logits", "mask", "confidence"}
-    for node in (node for frame in frames for node in frame.node):
-        for names in (node.input, node.output):
-            names[:] = [name if name in public else f"nightseg/{name}" for name in names]
-    graph = model.graph
-    nodes = [*frames[0].node, *graph.node, *frames[1].node]
-    for field, content in ((graph.node, nodes), (graph.input, frames[0].input), (graph.output, frames[0].output)):
-        del field[:]
-        field.extend(content)
-    del graph.value_info[:]  # it describes the example's sizes
-    return model
+def _add_resizing(
+    graph: onnx.ModelProto, source: TorchRuntime, frame: tuple[int, int] | None, inner: tuple[int, int] | None
+) -> None:
+    card = source.card
+    if frame and inner:
+        logits = source.logits(np.zeros((1, *inner, 3), np.uint8))[0]
+        before, after = resizing.for_one_size(frame, inner, logits.shape)
+    else:
+        before, after = resizing.for_any_size(card)
+    tracing.prepend(graph, before, "shrink/")
+    tracing.append(graph, after, "enlarge/")
+    notes = {METADATA_KEY: encode_card(card), "seal": blank_seal("export")}
+    if fixed := inner or (card.size if card.stretch else None):
+        notes[FIXED_SIZE_KEY] = f"{fixed[1]}x{fixed[0]}"
+    onnx.helper.set_model_props(graph, notes)
 
 
-@torch.inference_mode()
-def _verify(source: TorchSegmenter, session: Any, tolerance: float) -> float:
+def _verify(source: TorchRuntime, session: Any, frame: tuple[int, int] | None, tolerance: float) -> float:
+    """A file for any size is tried in two shapes that it was not traced in."""
     probe, agreements = read_picture(Path(__file__).with_name("rendered-probe.jpg")), []
-    for size in ((701, 397), (301, 451)):
-        pixels = cv2.resize(probe, size)
-        expected = source.logits(to_tensor(pixels, source.device, source.card.working_size(*pixels.shape[:2])))[
-            0
-        ].numpy()
+    side = math.sqrt(math.prod(source.card.size))
+    for height, width in [frame] if frame else [(int(side * a), int(side * b)) for a, b in ((1.1, 1.9), (1.7, 1.2))]:
+        pixels = cv2.resize(probe, (width, height))
+        (expected,) = source.logits(resizing.as_graphs_resize(pixels, source.card.working_size(height, width))[None])
         mask, _, logits = (output[0] for output in session.run(None, {"pictures": pixels[None]}))
         if logits.shape != expected.shape or not np.abs(logits - expected).mean() <= tolerance * expected.std() + 1e-6:
-            raise NightsegError(
-                f"The exported model does not match PyTorch at {size[0]}×{size[1]}, so it was not kept."
-            )
-        agreements.append((mask == source.from_logits(pixels, expected).mask).mean())
+            raise NightsegError(f"The exported model does not match PyTorch at {width}×{height}, so it was not kept.")
+        agreements.append((mask == enlarged_argmax(expected, (height, width))).mean())
     return float(np.mean(agreements))
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser narrate their work, through every channel."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

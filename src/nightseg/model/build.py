@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Callable, Collection
 from functools import partial
+from pathlib import Path
 
+import timm
 import torch
 from msgspec.structs import replace
+from torch import nn
 
 from nightseg import hub
 from nightseg.card import Spec
@@ -113,6 +116,27 @@ def encoder_terms(spec: Spec) -> list[str]:
     return [f"Encoder {one.hf_hub_id}: {one.license or 'see its page for the licence'}." for one in configs]
 
 
+def checksum(module: nn.Module) -> str:
+    return hub.checksum(tensor.cpu().half().numpy() for _, tensor in sorted(module.state_dict().items()))
+
+
+def fetch_encoder(repository: str) -> Path:
+    return hub.fetch(repository, partial(_are_tensors_of, repository.rpartition("/")[2]))
+
+
+def _are_tensors_of(name: str, shapes: hub.Shapes) -> bool:
+    """Whether they are exactly those of timm's model `name`, its classifier aside."""
+    if not timm.is_model(name):
+        return False
+    with torch.device("meta"):
+        model = timm.create_model(name)
+    head = model.pretrained_cfg.get("classifier") or ()
+    unused = tuple(f"{layer}." for layer in ([head] if isinstance(head, str) else head))
+    wanted = {key: tuple(tensor.shape) for key, tensor in model.state_dict().items()}
+    differing = {key for key, _ in wanted.items() ^ shapes.items()}
+    return all(key.startswith(unused) or key.endswith("num_batches_tracked") for key in differing)
+
+
 def _timm_names(spec: Spec) -> list[str]:
     names = [spec.encoder, *(other.encoder or spec.encoder for other in spec.beside)]
     return [name for name in dict.fromkeys(names) if name not in ENCODERS]
@@ -154,7 +178,7 @@ def _timm_encoder(spec: Spec, channels: int, fetch: bool | Collection[str]) -> T
     if spec.pretrained and (fetch if isinstance(fetch, bool) else repository in fetch):
         if repository is None:
             raise NightsegError(f"timm publishes no weights for '{spec.encoder}'. Set model.pretrained=false.")
-        weights = hub.fetch(repository)
+        weights = fetch_encoder(repository)
     logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the classifier weights that features do without
     stride = spec.stride if isinstance(spec.stride, int) else None
     encoder: TimmEncoder
@@ -165,5 +189,5 @@ def _timm_encoder(spec: Spec, channels: int, fetch: bool | Collection[str]) -> T
     if spec.frozen:
         encoder.freeze()
         if weights and repository and spec.norm == "batch":
-            encoder.borrowed = repository, hub.checksum(encoder.body)
+            encoder.borrowed = repository, checksum(encoder.body)
     return encoder

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import torch
 from msgspec.structs import replace
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from nightseg import hub
-from nightseg.card import METADATA_KEY, Borrowed, Card, decode_card, encode_card
+from nightseg.card import METADATA_KEY, Borrowed, Card, encode_card, read_card
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
-from nightseg.model.build import build
+from nightseg.model.build import build, checksum
 from nightseg.model.foreign import is_pytorch_file, read_reference
 from nightseg.nn.encoders import TimmEncoder
 from nightseg.nn.network import Network
@@ -23,7 +22,7 @@ def borrowed_encoders(module: nn.Module) -> dict[str, Borrowed]:
     return {
         f"{name}.body.": Borrowed(*child.borrowed)
         for name, child in module.named_modules()
-        if isinstance(child, TimmEncoder) and child.borrowed and child.borrowed[1] == hub.checksum(child.body)
+        if isinstance(child, TimmEncoder) and child.borrowed and child.borrowed[1] == checksum(child.body)
     }
 
 
@@ -41,14 +40,6 @@ def write_model(path: Path, network: Network, card: Card, half: bool = False) ->
         partial.write_bytes(save(tensors, {METADATA_KEY: encode_card(card)}))
 
 
-def read_card(path: Path) -> Card:
-    try:
-        with safe_open(path, "pt") as file:
-            return decode_card((file.metadata() or {}).get(METADATA_KEY), path)
-    except SafetensorError as error:
-        raise NightsegError(f"{path} is cut short, or is not a model file ({error}). Copy it again.") from None
-
-
 @torch.random.fork_rng([])  # building draws weights, which should not disturb the caller's seed
 def read_model(path: Path) -> tuple[Network, Card]:
     if is_pytorch_file(path):
@@ -57,10 +48,7 @@ def read_model(path: Path) -> tuple[Network, Card]:
     network = build(card.spec, len(card.classes), fetch={encoder.repository for encoder in card.borrowed.values()})
     for prefix, expected in card.borrowed.items():
         if network.get_submodule(prefix.removesuffix(".body.")).borrowed != (expected.repository, expected.checksum):
-            raise NightsegError(
-                f"The weights found for {expected.repository} are not those that {path} was trained with: their "
-                "checksum differs. Fetch the original weights, and name their folder with --encoders."
-            )
+            raise hub.other_weights(expected.repository, path)
     wanted = own_state(network, card.borrowed)
     if odd := [key for key in (*wanted, *tensors) if _shape(wanted, key) != _shape(tensors, key)]:
         raise NightsegError(f"{path} does not fit its own description: '{odd[0]}' is missing, extra or misshapen.")

@@ -13,10 +13,10 @@ from timm.models import PretrainedCfg, VisionTransformer, adapt_input_conv
 from torch import Tensor, nn
 
 from nightseg.errors import NightsegError
+from nightseg.hub import CLASSIFIER_KEYS
 from nightseg.nn.representations import Representation
 
 SUPPORTED = "Use a timm convolutional network or plain vision transformer."
-_CLASSIFIER_KEYS = ("head.", "fc_norm.", "attn_pool.", "mask_token")
 
 
 class Encoder(nn.Module):
@@ -150,6 +150,9 @@ class Adapter(nn.Module):
         self.active = True
         layer.register_forward_hook(self._correct)
 
+    def merged(self, weight: Tensor) -> Tensor:
+        return weight + self.up.T @ self.down.T
+
     def _correct(self, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
         return output + inputs[0] @ self.down @ self.up if self.active else output
 
@@ -169,7 +172,7 @@ class ViTEncoder(TimmEncoder):
             state, first = load_file(weights), "patch_embed.proj.weight"
             if first in state and channels != 3:
                 state[first] = adapt_input_conv(channels, state[first])
-            used = {key: value.float() for key, value in state.items() if not key.startswith(_CLASSIFIER_KEYS)}
+            used = {key: value.float() for key, value in state.items() if not key.startswith(CLASSIFIER_KEYS)}
             try:
                 self.body.load_state_dict(used, assign=True)
             except RuntimeError:
@@ -178,16 +181,18 @@ class ViTEncoder(TimmEncoder):
         depth = len(self.body.blocks)
         self._taps = [depth // 2 - 1, 3 * depth // 4 - 1, depth - 1]
         self.widths, self.strides = [self.body.embed_dim] * 3, [stride or self._patch] * 3
-        self.adapters = nn.ModuleList(Adapter(layer, adapters) for layer in (self._adaptable() if adapters else ()))
+        self.adapters = nn.ModuleList(
+            Adapter(layer, adapters) for layer in (self.adaptable_layers() if adapters else ())
+        )
 
     def merge_adapters_(self) -> None:
-        for layer, adapter in zip(self._adaptable() if self.adapters else (), self.adapters, strict=True):
+        for layer, adapter in zip(self.adaptable_layers() if self.adapters else (), self.adapters, strict=True):
             assert isinstance(adapter, Adapter)
-            layer.weight.data = torch.addmm(layer.weight, adapter.up.T, adapter.down.T)
+            layer.weight.data = adapter.merged(layer.weight)
             adapter.active = False
         self.adapters = nn.ModuleList()
 
-    def _adaptable(self) -> list[nn.Linear]:
+    def adaptable_layers(self) -> list[nn.Linear]:
         return [layer for block in self.body.blocks for layer in (block.attn.qkv, block.attn.proj, block.mlp.fc2)]
 
     def forward(self, planes: Tensor) -> list[Tensor]:

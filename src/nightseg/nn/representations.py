@@ -73,7 +73,7 @@ class LogRGB(Representation):
     channels = 3
 
     def planes(self, rgb: Tensor) -> Tensor:
-        return standardise(torch.log(rgb + 0.1 * rgb.mean((2, 3), keepdim=True) + 0.004))
+        return standardise(torch.log(rgb + 0.1 * _mean(rgb, (2, 3)) + 0.004))
 
 
 class Edges(Representation):
@@ -163,8 +163,19 @@ class Stacked(Representation):
 
 def _lifted(rgb: Tensor) -> Tensor:
     """A power curve that brings a dark picture's mean up towards a day picture's, and leaves a bright one alone."""
-    power = (math.log(0.35) / rgb.mean((1, 2, 3), keepdim=True).clamp(0.01, 0.35).log()).clamp_min(0.45)
+    power = (math.log(0.35) / _mean(rgb, (1, 2, 3)).clamp(0.01, 0.35).log()).clamp_min(0.45)
+    if torch.compiler.is_exporting():  # OpenCV's Pow needs a constant exponent, and ONNX Runtime's is slow
+        return ((rgb.clamp_min(0) + 0.004).log() * power).exp() - (power * math.log(0.004)).exp()
     return (rgb.clamp_min(0) + 0.004) ** power - 0.004**power
+
+
+def _mean(planes: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """An exported graph takes one axis at a time, since other runtimes sum naively and lose digits over a frame."""
+    if not torch.compiler.is_exporting():
+        return planes.mean(axes, keepdim=True)
+    for axis in reversed(axes):
+        planes = planes.mean(axis, keepdim=True)
+    return planes
 
 
 def _unchanged(rgb: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
 from nightseg.data.stamps import INDICES, LABEL_IDS, PICTURE, TRAIN_IDS
 from nightseg.errors import NightsegError
-from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.predict.result import Result
+from nightseg.predict.segmenter import Segmenter
 
 _UNLABELLED_ID = 0
 

@@ -4,6 +4,8 @@ from nightseg.data.class_groups import ClassesLike, read_class_groups
 from nightseg.files import PathLike
 from nightseg.locate import locate
 from nightseg.predict.segmenter import Segmenter
+from nightseg.predict.sizing import SizeLike, parse_size
+from nightseg.runtimes.choice import RuntimeName, open_runtime
 
 ModelLike = PathLike | Segmenter
 
@@ -12,29 +14,19 @@ def load(
     model: ModelLike = "default",
     *,
     classes: ClassesLike | None = None,
+    size: SizeLike | None = None,
     device: str | None = None,
     float32: bool = False,
+    runtime: RuntimeName | None = None,
 ) -> Segmenter:
     """Open a bundled model ("fast", "default", "accurate"), a run folder, a model file or an exported ONNX file.
 
-    `classes` merges its classes, as `Segmenter.with_classes` does.
-    It runs on a GPU if there is one, and in bfloat16 where the hardware has it, unless `float32` is set.
+    `classes` and `size` are as in `Segmenter.with_classes` and `Segmenter.with_size`.
+    It runs on a GPU if the install can use one. A bundled model runs in either `runtime`: by default in ONNX Runtime,
+    unless PyTorch is installed and faster here. PyTorch uses bfloat16 where the hardware has it, unless `float32`.
     """
     groups = None if classes is None else read_class_groups(classes)
-    segmenter = model if isinstance(model, Segmenter) else _open(model, device, float32)
-    return segmenter if groups is None else segmenter.with_classes(groups)
-
-
-def _open(model: PathLike, device: str | None, float32: bool) -> Segmenter:
-    path = locate(model)
-    if path.suffix.lower() == ".onnx":
-        from nightseg.predict.onnx_runtime import OnnxSegmenter
-
-        return OnnxSegmenter(path, str(model), device)
-
-    from nightseg.model.store import read_model
-    from nightseg.predict.pytorch import TorchSegmenter
-    from nightseg.runtimes.devices import choose_device
-
-    network, card = read_model(path)
-    return TorchSegmenter(network.to(choose_device(device)), card, str(model), float32)
+    size = None if size is None else parse_size(size)
+    if not isinstance(model, Segmenter):
+        model = Segmenter(open_runtime(locate(model), str(model), runtime, device, float32), str(model))
+    return (model if groups is None else model.with_classes(groups)).with_size(size)

@@ -1,12 +1,14 @@
-"""From coarse C×h×w logits to merged classes and to a mask, in NumPy."""
+"""From coarse C×h×w logits to merged classes and to masks and probabilities at a picture's size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 # Far enough behind for a probability of 0. Not −∞, which interpolation would turn into NaN.
 _NEVER = 1000
+_VALUES_IN_BAND = 2**19
 
 
 def merge_logits(logits: np.ndarray, members: Sequence[list[int]]) -> np.ndarray:
@@ -24,12 +26,81 @@ def merge_logits(logits: np.ndarray, members: Sequence[list[int]]) -> np.ndarray
     return merged
 
 
-def enlarged_argmax(logits: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+def enlarged_argmax(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The top class at each pixel of `size` (height, width), once the logits are enlarged bilinearly."""
     if logits[0].size == 1:
         return np.full(size, logits.argmax(), np.uint8 if len(logits) < 256 else np.int32)
-    coarse = _argmax_among(range(len(logits)), logits, logits.shape[1:])
-    return coarse if coarse.shape == size else _argmax_among(_contenders(logits, coarse), logits, size)
+    mask = np.empty(size, np.uint8)
+    for band in _bands(logits, size):
+        winners = _argmax_among(range(len(logits)), band.logits)
+        contenders = _contenders(band.logits, winners)
+        mask[band.rows] = _argmax_among(contenders, map(band.enlarged, contenders))
+    return mask
+
+
+def enlarged_confidence(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The top class's probability at each pixel of `size`."""
+    if logits[0].size == 1:
+        return np.full(size, top_probability(logits).item(), np.float32)
+    confidence = np.empty(size, np.float32)
+    for band in _bands(logits, size, len(logits)):
+        confidence[band.rows] = top_probability(band.all_enlarged())
+    return confidence
+
+
+def enlarged_probabilities(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """C×H×W."""
+    probabilities = np.empty((len(logits), *size), np.float32)
+    for band in _bands(logits, size, len(logits)):
+        odds = _odds_against_top(band.all_enlarged())
+        np.divide(odds, odds.sum(0), out=probabilities[:, band.rows])
+    return probabilities
+
+
+def top_probability(logits: np.ndarray) -> np.ndarray:
+    return 1 / _odds_against_top(logits).sum(0)
+
+
+def _odds_against_top(logits: np.ndarray) -> np.ndarray:
+    return np.exp(logits - logits.max(0))
+
+
+@dataclass(frozen=True)
+class _Band:
+    """Some `rows` of the enlarged picture, and the coarse `logits` that they lie between.
+
+    `positions` are the rows' places among those logits, or None if the band is the whole picture.
+    """
+
+    rows: slice
+    width: int
+    logits: np.ndarray
+    positions: np.ndarray | None
+
+    def enlarged(self, index: int) -> np.ndarray:
+        plane = self.logits[index]
+        if self.positions is not None:
+            above = self.positions.astype(int)
+            upper, lower = plane[above], plane[np.minimum(above + 1, len(plane) - 1)]
+            plane = upper + (lower - upper) * (self.positions - above).astype(np.float32)[:, None]
+        return cv2.resize(plane, (self.width, self.rows.stop - self.rows.start))
+
+    def all_enlarged(self) -> np.ndarray:
+        return np.stack([self.enlarged(index) for index in range(len(self.logits))])
+
+
+def _bands(logits: np.ndarray, size: tuple[int, int], planes_at_once: int = 1) -> Iterator[_Band]:
+    """Bands small enough to stay in the cache, so that memory grows with neither the classes nor the picture."""
+    (height, width), coarse_height = size, logits.shape[1]
+    step = max(_VALUES_IN_BAND // (width * planes_at_once), 1)
+    if step >= height:
+        yield _Band(slice(0, height), width, logits, None)
+        return
+    positions = ((np.arange(height) + 0.5) * (coarse_height / height) - 0.5).clip(0, coarse_height - 1)
+    for top in range(0, height, step):
+        rows = slice(top, min(top + step, height))
+        first, last = int(positions[top]), int(positions[rows.stop - 1]) + 1
+        yield _Band(rows, width, logits[:, first : last + 1], positions[rows] - first)
 
 
 def _contenders(logits: np.ndarray, winners: np.ndarray) -> list[int]:
@@ -50,15 +121,14 @@ def _contenders(logits: np.ndarray, winners: np.ndarray) -> list[int]:
     return np.flatnonzero(possible).tolist()
 
 
-def _argmax_among(classes: Sequence[int], logits: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """One class at a time, so memory does not grow with their number."""
-    first, *others = classes
-    mask, best = np.full(size, first, np.uint8), cv2.resize(logits[first], size[::-1])
-    score, ahead = np.empty_like(best), np.empty_like(mask)
-    for index in others:
-        cv2.resize(logits[index], size[::-1], score)
+def _argmax_among(classes: Sequence[int], planes: Iterable[np.ndarray]) -> np.ndarray:
+    """`classes` rise, and each has one of `planes`. A pass over each is much faster than NumPy's argmax across them."""
+    planes = iter(planes)
+    best = next(planes).copy()
+    mask, ahead = np.full(best.shape, classes[0], np.uint8), np.empty(best.shape, np.uint8)
+    for index, score in zip(classes[1:], planes, strict=True):
         np.greater(score, best, out=ahead.view(bool))
         np.maximum(score, best, out=best)
         ahead *= index
-        np.maximum(mask, ahead, out=mask)  # indices rise, so the latest winner is the largest
+        np.maximum(mask, ahead, out=mask)  # the latest winner is the largest
     return mask

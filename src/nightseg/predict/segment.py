@@ -30,7 +30,9 @@ from nightseg.predict.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
 from nightseg.predict.jobs import Job, find_jobs, raise_failures, read_all
 from nightseg.predict.load import ModelLike, load
 from nightseg.predict.outputs import OutputFolder, Plan, claim
-from nightseg.predict.segmenter import Result, Segmenter
+from nightseg.predict.result import Result
+from nightseg.predict.segmenter import Segmenter
+from nightseg.predict.sizing import SizeLike, parse_size
 from nightseg.predict.users_files import LABEL_SUBFOLDERS
 from nightseg.progress import threaded, track
 
@@ -45,6 +47,7 @@ def segment(
     out: PathLike = "out",
     *,
     classes: ClassesLike | None = None,
+    size: SizeLike | None = None,
     overlays: bool = True,
     confidence: bool = False,
     video_masks: bool = False,
@@ -53,15 +56,16 @@ def segment(
 ) -> int:
     """Write `out/masks` and `out/overlays` for pictures, folders and videos, and return how many inputs there were.
 
-    `classes` merges the model's classes, as in `load`.
+    `classes` merges the model's classes, and `size` sets what it sees, as in `load`.
     `format` is "indices", "cityscapes" (label ids), or "dark-zurich" or "acdc" (their servers' layouts).
     An unreadable input does not stop the others; it is named in the error that is raised at the end. So is a result
     that was changed since it was written, which is kept.
     """
     out, in_format = Path(out), choose("format", format, FORMATS)
+    size = None if size is None else parse_size(size)
     failures: list[str] = []
     jobs = find_jobs(inputs, videos=True, failures=failures)
-    loaded = load(model, classes=classes, device=device)
+    loaded = load(model, classes=classes, size=size, device=device)
     segmenter, labels = in_format(loaded)
     extras = {"confidence": CONFIDENCE} if confidence else {}
     writers = labels | extras | ({"overlays": OVERLAY} if overlays else {})
@@ -81,13 +85,14 @@ def segment(
 
 
 def _identity(model: Segmenter) -> str:
-    """A digest of the weights and classes. A name would not do: a run folder gets new weights, and files are moved."""
+    """A digest of the weights, classes and size. A name would not do: weights change, and files are moved."""
     weights = model.name
     if file := find(model.name):
         with file.open("rb") as content:
             weights = hashlib.file_digest(content, "sha256").hexdigest()
     groups = model.class_groups
-    return digest(weights, model.card, groups and (sorted(groups.stated.items()), sorted(groups.implied.items())))
+    merging = groups and (sorted(groups.stated.items()), sorted(groups.implied.items()))
+    return digest(weights, model.card, merging, *([model.size] if model.size else []))
 
 
 def _segment_pictures(
@@ -99,12 +104,12 @@ def _segment_pictures(
 
     def finish(done: tuple[tuple[Job, np.ndarray | None], Result]) -> None:
         (job, transparent), result = done
-        result.leave_out(transparent)
+        result.ignored = transparent
         _write(folder, writers, job, job.name, result)
 
     if jobs:
         pictures = (((job, transparent), pixels) for job, (pixels, transparent) in read_all(jobs, read, failures))
-        _run(track(threaded(finish, segmenter.stream(pictures)), "Segmenting", len(jobs)))
+        _run(track(threaded(finish, segmenter.predict_tagged(pictures)), "Segmenting", len(jobs)))
 
 
 def _segment_video(
@@ -135,7 +140,7 @@ def _segment_video(
         _write(folder, writers, job, f"{job.frames}/{index:06}", result)
         return result.overlay_pixels() if overlay else result.mask, timing
 
-    finished = track(threaded(finish, segmenter.stream(read())), job.source.name, header.frames or None)
+    finished = track(threaded(finish, segmenter.predict_tagged(read())), job.source.name, header.frames or None)
     if overlay:
         _write_overlay_video(folder, job, header, finished)
     elif writers:

@@ -1,73 +1,53 @@
-"""What every loaded model offers, whichever runtime is behind it."""
+"""The one predictor. It owns size, tiles and classes, whichever runtime is behind it."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
-from os import PathLike
-from typing import Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 import cv2
 import numpy as np
 from msgspec.structs import replace
-from PIL import Image
 
 from nightseg.card import Card
 from nightseg.data.class_groups import ClassesLike, ClassGroups, read_class_groups
-from nightseg.data.classes import IGNORE, Classes
-from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, to_bytes
-from nightseg.errors import NightsegError
-from nightseg.predict.logits import enlarged_argmax
+from nightseg.data.media import find_media
+from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, resize_frame
+from nightseg.data.video import describe_video, is_video, read_video, with_square_pixels
+from nightseg.errors import NightsegError, UsageError
+from nightseg.files import PathLike
+from nightseg.predict.logits import merge_logits
+from nightseg.predict.result import Result
+from nightseg.predict.sizing import MAX_UNTILED_PIXELS, AskedSize, SizeLike, parse_size, seen_size
+from nightseg.predict.tiles import blend, tile_windows
 from nightseg.progress import cores, threaded
+from nightseg.runtimes.base import Runtime
+
+if TYPE_CHECKING:
+    from nightseg.nn.network import Network
 
 T = TypeVar("T")
+# Pixels, and a map of the transparent ones.
+_Frame = tuple[np.ndarray, np.ndarray | None]
+
 _FEWEST_FOR_TWO_WORKERS = 4
+_MOST_PIXELS_IN_BATCH = 20_000_000
+_MOST_DISTORTION = 1.35  # from 4:3 to 16:9
 
 cv2.setNumThreads(min(cv2.getNumThreads(), cores()))  # OpenCV's own pool does not read OMP_NUM_THREADS
 
 
-@dataclass(repr=False, eq=False)
-class Result:
-    """One segmented picture. `picture` is the upright RGB that was read."""
-
-    picture: np.ndarray
-    classes: Classes
-    _mask: Callable[[], np.ndarray] = field(repr=False)
-    _coarse_confidence: np.ndarray = field(repr=False)
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        """H×W class indices."""
-        return self._mask()
-
-    @cached_property
-    def confidence(self) -> np.ndarray:
-        """H×W float32: the probability of the top class."""
-        return cv2.resize(self._coarse_confidence, self.picture.shape[1::-1]).clip(0, 1)
-
-    def leave_out(self, pixels: np.ndarray | None) -> None:
-        """Give the pixels of an H×W map 255 and no confidence. A classifier's answer for the picture stays."""
-        if pixels is not None and self._coarse_confidence.size > 1:
-            self.mask[pixels], self.confidence[pixels] = IGNORE, 0
-
-    def overlay(self, opacity: float = 0.45) -> Image.Image:
-        """The picture with each class's colour over it."""
-        return Image.fromarray(self.overlay_pixels(opacity))
-
-    def overlay_pixels(self, opacity: float = 0.45) -> np.ndarray:
-        colours = cv2.applyColorMap(self.mask.astype(np.uint8, copy=False), self.classes.palette()[:, None])
-        return cv2.addWeighted(to_bytes(self.picture), 1 - opacity, colours, opacity, 0)
-
-
 class Segmenter:
-    """A model that is ready to use. `card` says how it was made, from what data, and on what terms."""
+    """A model that is ready to use, from any number of threads. `nightseg.load` makes one."""
 
-    batch_size = 1
-
-    def __init__(self, card: Card, name: str) -> None:
-        self.card, self.name = card, name
+    def __init__(self, runtime: Runtime, name: str) -> None:
+        self.runtime, self.name, self.batch_size = runtime, name, runtime.batch_size
+        self.card: Card = runtime.card
+        """How it was made, from what data, and on what terms."""
+        self.size: AskedSize | None = None
         self.class_groups: ClassGroups | None = None
         # For each of `classes`, the network's outputs that it sums. None unless classes were merged.
         self._members: list[list[int]] | None = None
@@ -81,6 +61,11 @@ class Segmenter:
     @property
     def classes(self) -> list[str]:
         return list(self.card.classes)
+
+    @property
+    def network(self) -> "Network":
+        """A PyTorch module from N×3×H×W RGB in [0, 1] to logits. It needs the `train` extra."""
+        return self.runtime.pytorch_network()
 
     def with_classes(self, classes: ClassesLike) -> Self:
         """This model with its classes merged by summing their probabilities. The two share their weights.
@@ -96,35 +81,115 @@ class Segmenter:
         merged.card = replace(self.card, classes=class_list.names, colours=class_list.colours)
         return merged
 
-    def segment(self, picture: Picture) -> Result:
-        """Segment a path, a PIL image, an array or a tensor."""
-        pixels, transparent = read_with_transparency(picture)
-        result = self.predict([self.checked(pixels, picture)])[0]
-        result.leave_out(transparent)
-        _ = result.mask  # streams leave this to their writer threads
-        return result
+    def with_size(self, size: SizeLike | None) -> Self:
+        """This model seeing pictures at `(width, height)`, or at their own size with "full". None changes nothing.
+
+        A picture of another shape keeps its shape, and gets as many pixels. The two models share their weights.
+        """
+        if size is None:
+            return self
+        sized = copy.copy(self)
+        sized.size = parse_size(size)
+        if not self.runtime.resizable:
+            raise NightsegError(
+                f"{self.name} resizes inside its graph, so --size cannot change what it sees. "
+                "Export it again, without --size, and use that file."
+            )
+        if sized.size != "full" and not self.card.works_in_tiles and math.prod(sized.size) > MAX_UNTILED_PIXELS:
+            raise UsageError(f"{self.name} must see a picture in one piece. Give a size of at most 3840x2160.")
+        return sized
+
+    @overload
+    def segment(self, picture: Picture, *, size: SizeLike | None = None, bgr: bool = False) -> Result: ...
+
+    @overload
+    def segment(
+        self, picture: Sequence[Picture], *, size: SizeLike | None = None, bgr: bool = False
+    ) -> list[Result]: ...
+
+    def segment(
+        self, picture: Picture | Sequence[Picture], *, size: SizeLike | None = None, bgr: bool = False
+    ) -> Result | list[Result]:
+        """Segment a path, bytes, a file object, a PIL image, an array or a tensor. A list gives a list.
+
+        `size` is as in `with_size`. `bgr` says that arrays and tensors are in OpenCV's order; files need no such help.
+        """
+        model = self.with_size(size)
+        if isinstance(picture, list | tuple):
+            return list(model._finished(model._read(one, bgr) for one in picture))
+        return next(model._finished([model._read(picture, bgr)]))
+
+    def stream(
+        self, source: PathLike | Iterable[Picture], *, size: SizeLike | None = None, bgr: bool = False
+    ) -> Iterator[Result]:
+        """A result for each frame of a video, a folder or any iterable of pictures, in order and with flat memory.
+
+        An iterable is asked for a frame only when its result is wanted, so a live source gets no delay.
+        """
+        model = self.with_size(size)
+        if isinstance(source, str | os.PathLike):
+            return model._finished(model._frames_of(_files_in(Path(source))))
+        if not isinstance(source, Iterable) or isinstance(source, bytes | bytearray) or hasattr(source, "read"):
+            raise UsageError(f"stream takes a video's path, a folder or an iterable of frames, not {type(source)}.")
+        # Copied, since a camera may fill the same array again.
+        return (model.segment(one.copy() if isinstance(one, np.ndarray) else one, bgr=bgr) for one in source)
+
+    def _read(self, picture: Picture, bgr: bool = False) -> _Frame:
+        pixels, transparent = read_with_transparency(picture, bgr)
+        return self.checked(pixels, picture), transparent
+
+    def _frames_of(self, files: Iterable[Path]) -> Iterator[_Frame]:
+        for file in files:
+            if is_video(file):
+                aspect = describe_video(file).pixel_aspect
+                for pixels, _ in read_video(file):
+                    yield self.checked(with_square_pixels(pixels, aspect), file), None
+            else:
+                yield self._read(file)
+
+    def _finished(self, frames: Iterable[_Frame]) -> Iterator[Result]:
+        """Results with their masks. A frame that cannot be read is raised after the results before it."""
+        faults: list[NightsegError] = []
+
+        def until_fault() -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
+            try:
+                for pixels, transparent in frames:
+                    yield transparent, pixels
+            except NightsegError as error:
+                faults.append(error)
+
+        for transparent, result in self.predict_tagged(until_fault()):
+            result.ignored = transparent
+            _ = result.mask
+            yield result
+        if faults:
+            raise faults[0]
 
     def read(self, picture: Picture) -> np.ndarray:
         return self.checked(read_picture(picture), picture)
 
     def checked(self, pixels: np.ndarray, picture: Picture) -> np.ndarray:
         """`pixels`, if the model can see them. `picture` is where they came from."""
+        name = str(picture) if isinstance(picture, str | os.PathLike) else "The picture"
         if self.card.needs_colour and is_grey(pixels):
             raise NightsegError(
-                f"{picture if isinstance(picture, str | PathLike) else 'The picture'} is grey, and this model's "
-                "invariant sees nothing without colour. Use a model on rgb, W or E."
+                f"{name} is grey, and this model's invariant sees nothing without colour. Use a model on rgb, W or E."
             )
+        self._seen_size(pixels, name)
         return pixels
 
-    def stream(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
-        """Segment tagged pictures from `read` in order.
+    def predict_tagged(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
+        """Segment tagged pictures from `read` in order. Nothing is enlarged yet, so other threads can do that.
 
         A CPU takes two frames at once, since threads that share one frame all stall whenever a reader or writer runs.
         """
         items = iter(items)
         first = list(islice(items, _FEWEST_FOR_TWO_WORKERS))
-        with self._two_workers() as set_up_worker:
-            if set_up_worker is None or self.batch_size > 1 or len(first) < _FEWEST_FOR_TWO_WORKERS:
+        if self.batch_size > 1 or len(first) < _FEWEST_FOR_TWO_WORKERS:
+            yield from self._in_batches(chain(first, items))
+            return
+        with self.runtime.two_workers() as set_up_worker:
+            if set_up_worker is None:
                 yield from self._in_batches(chain(first, items))
                 return
 
@@ -134,22 +199,44 @@ class Segmenter:
 
             yield from threaded(in_worker, chain(first, items), threads=2)
 
-    @contextmanager
-    def _two_workers(self) -> Iterator[Callable[[], None] | None]:
-        """Yield a set-up function for each of two worker threads, or None if one thread is faster."""
-        yield None
-
     def _in_batches(self, items: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, Result]]:
         for (shape, _), alike in groupby(items, lambda item: (item[1].shape, item[1].dtype)):
-            while batch := list(islice(alike, min(self.batch_size, 20_000_000 // (shape[0] * shape[1]) + 1))):
+            count = min(self.batch_size, _MOST_PIXELS_IN_BATCH // (shape[0] * shape[1]) + 1)
+            while batch := list(islice(alike, count)):
                 results = self.predict([pixels for _, pixels in batch])
                 yield from zip([tag for tag, _ in batch], results, strict=True)
 
     def predict(self, pictures: Sequence[np.ndarray]) -> list[Result]:
-        """Segment pictures of one size and type."""
-        raise NotImplementedError
+        """Segment pictures from `read`, of one size and type."""
+        size = self._seen_size(pictures[0], "The picture")
+        frames = [resize_frame(picture, size) for picture in pictures]
+        windows = tile_windows(size, self.card.size)
+        if len(windows) > 1 and self.runtime.resizable and self.card.works_in_tiles:
+            batch = [blend(self.runtime.tile_logits(frame, windows), windows, size) for frame in frames]
+        else:
+            batch = list(self.runtime.logits(np.stack(frames)))
+        if self._members is not None:
+            batch = [merge_logits(logits, self._members) for logits in batch]
+        return [Result(picture, self.card.class_list, logits) for picture, logits in zip(pictures, batch, strict=True)]
 
-    def from_logits(self, picture: np.ndarray, logits: np.ndarray) -> Result:
-        """`logits` is C×h×w, with one plane for each of `classes`."""
-        confidence = 1 / np.exp(logits - logits.max(0)).sum(0)
-        return Result(picture, self.card.class_list, lambda: enlarged_argmax(logits, picture.shape[:2]), confidence)
+    def _seen_size(self, pixels: np.ndarray, name: str) -> tuple[int, int]:
+        height, width = pixels.shape[:2]
+        if self.runtime.resizable:
+            return seen_size(self.card, height, width, self.size, name)
+        own = self.card.working_size(height, width)
+        if (fixed := self.runtime.fixed_size) is None:
+            return own
+        if abs(math.log(own[0] / own[1] * fixed[1] / fixed[0])) > math.log(_MOST_DISTORTION):
+            raise NightsegError(
+                f"{name} is {width}x{height}, and {self.name} was exported for frames of another shape. "
+                f"Export it again with --size {width}x{height}, or without --size."
+            )
+        return fixed
+
+
+def _files_in(source: Path) -> list[Path]:
+    if not source.exists():
+        raise NightsegError(f"{source} does not exist. Check the path.")
+    if files := find_media(source) if source.is_dir() else [source]:
+        return files
+    raise NightsegError(f"There are no pictures or videos in {source}. Check the path.")

@@ -14,9 +14,9 @@ from nightseg.data.pictures import read_picture, to_bytes
 from nightseg.files import atomic
 from nightseg.nn.dlinv import Decomposer
 from nightseg.physics import invariants
-from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Figure, Section, Table, picture
+from nightseg.runtimes.pytorch import to_tensor
 from nightseg.studies.grid import Grid
 from nightseg.studies.objects import FRONT, SIDE, Objects, real_objects, study_objects
 from nightseg.training.cluster import launch

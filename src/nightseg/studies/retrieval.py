@@ -11,9 +11,9 @@ from torch import Tensor
 from nightseg.data.pictures import read_picture
 from nightseg.nn.representations import REPRESENTATIONS, representation
 from nightseg.predict.invariant import draw
-from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
+from nightseg.runtimes.pytorch import to_tensor
 from nightseg.studies.grid import Grid, beside_paper
 from nightseg.studies.objects import EVEN, SIDE, WARM, real_objects, study_objects
 

@@ -16,9 +16,9 @@ from nightseg.model.store import read_model
 from nightseg.nn.representations import representation
 from nightseg.predict.invariant import draw
 from nightseg.predict.load import load
-from nightseg.predict.pytorch import to_tensor
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
+from nightseg.runtimes.pytorch import to_tensor
 from nightseg.studies.digits import TEST_SETS, render_3dmnist
 from nightseg.studies.grid import Grid, beside_paper, with_spread
 

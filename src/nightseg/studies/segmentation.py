@@ -12,7 +12,6 @@ from torch import Tensor
 from nightseg.nn.representations import Fixed
 from nightseg.physics.invariants import n_lambda
 from nightseg.predict.load import load
-from nightseg.predict.pytorch import TorchSegmenter
 from nightseg.report import plots
 from nightseg.report.page import Section, Table
 from nightseg.studies.grid import Grid, beside_paper, with_spread
@@ -81,7 +80,6 @@ class Cell:
         if not self.row.startswith("noisy "):
             return load(self._train(), device=self.grid.device)
         model = load(self._run_of(self.row.removeprefix("noisy ")), device=self.grid.device)
-        assert isinstance(model, TorchSegmenter)
         for layer in model.network.modules():
             if isinstance(layer, Fixed) and layer.function is n_lambda:
                 layer.function = _noisy_n_lambda

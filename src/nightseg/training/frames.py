@@ -11,7 +11,7 @@ from nightseg import ranks
 from nightseg.card import SHORTEST_SIDE
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Dataset, Size, evenly_spaced
-from nightseg.data.pictures import to_bytes, upright_size
+from nightseg.data.pictures import resize_frame, to_bytes, upright_size
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
 
@@ -33,9 +33,7 @@ class FrameStore:
 
     def put(self, index: int, picture: np.ndarray, mask: np.ndarray | None = None) -> Pair:
         height, width = self._size_for(*picture.shape[:2])
-        picture = cv2.resize(
-            picture, (width, height), interpolation=cv2.INTER_AREA if height < len(picture) else cv2.INTER_LINEAR
-        )
+        picture = resize_frame(picture, (height, width))
         if mask is None:
             mask = np.full((height, width), IGNORE, np.uint8)
         elif mask.dtype == np.uint8:

@@ -14,7 +14,8 @@ from nightseg import ranks
 from nightseg.data.classes import IGNORE
 from nightseg.data.masks import count_values
 from nightseg.data.pictures import to_float
-from nightseg.predict.pytorch import TorchSegmenter
+from nightseg.predict.logits import enlarged_argmax, top_probability
+from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.frames import FrameStore
 from nightseg.training.recipe import Footage
 from nightseg.training.sources import Source, in_time
@@ -36,7 +37,7 @@ class PseudoLabels:
 
 
 def label_footage(
-    teacher: TorchSegmenter,
+    teacher: TorchRuntime,
     footage: Source,
     store: FrameStore,
     cache_folder: Path,
@@ -58,7 +59,7 @@ def label_footage(
             with safe_open(files[-1], "np") as file:
                 confident = file.get_tensor("confidence") >= 255 * settings.threshold
                 mask = np.where(confident, file.get_tensor("mask"), np.uint8(IGNORE))
-            pixels.append(count_values(store.put(position, picture, mask)[1])[: len(teacher.classes)])
+            pixels.append(count_values(store.put(position, picture, mask)[1])[: len(teacher.card.classes)])
         return np.array(pixels), files
 
     pixels, files = ranks.on_first(label)
@@ -66,7 +67,7 @@ def label_footage(
 
 
 @torch.inference_mode()
-def _answer(teacher: TorchSegmenter, picture: np.ndarray, count: int, keep_features: bool) -> dict[str, Tensor]:
+def _answer(teacher: TorchRuntime, picture: np.ndarray, count: int, keep_features: bool) -> dict[str, Tensor]:
     """The mask from the mean logits of `count` views, and its confidence in 8 bits."""
     network, pictures = teacher.network, views(teacher, picture, count)
     with teacher.autocast():
@@ -74,8 +75,9 @@ def _answer(teacher: TorchSegmenter, picture: np.ndarray, count: int, keep_featu
         levels = [network.decode(features)[0] for features in encoded]
     if network.align_corners:
         levels = [network.enlarge(logits, rgb.shape[2:]) for logits, rgb in zip(levels, pictures, strict=True)]
-    result = teacher.from_logits(picture, aligned(levels).mean(0)[0].contiguous().cpu().numpy())
-    answer = {"mask": torch.tensor(result.mask), "confidence": torch.tensor(result.confidence * 255).round().byte()}
+    mean, (height, width) = aligned(levels).mean(0)[0].contiguous().cpu().numpy(), picture.shape[:2]
+    mask, confidence = enlarged_argmax(mean, (height, width)), cv2.resize(top_probability(mean), (width, height))
+    answer = {"mask": torch.tensor(mask), "confidence": torch.tensor(confidence.clip(0, 1) * 255).round().byte()}
     return answer | ({"features": encoded[0][-1][0].permute(1, 2, 0).bfloat16()} if keep_features else {})
 
 

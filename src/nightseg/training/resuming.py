@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from nightseg.card import read_card
 from nightseg.errors import NightsegError
-from nightseg.model.store import read_card
 from nightseg.training.folder import RunFolder
 from nightseg.training.methods import Setup
 from nightseg.training.recipe import Recipe

@@ -22,7 +22,8 @@ from nightseg.evaluation.scoring import Scored, score
 from nightseg.model.store import write_model
 from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
-from nightseg.predict.pytorch import TorchSegmenter
+from nightseg.predict.segmenter import Segmenter
+from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.assembly import assemble, short_name
 from nightseg.training.folder import RunFolder
 from nightseg.training.frames import FrameStore
@@ -151,6 +152,6 @@ class Run:
             ranks.on_first(lambda: write_report(folder.report, [scored], note))
 
     def _score(self, network: Network, card: Card, dataset: Dataset, batches: int | None = None) -> Scored:
-        model = TorchSegmenter(deepcopy(network).to(self.fabric.device), card, str(self.folder.path))
+        model = Segmenter(TorchRuntime(deepcopy(network).to(self.fabric.device), card), str(self.folder.path))
         indices = evenly_spaced(len(dataset), batches * model.batch_size) if batches else None
         return score(model, dataset, self.recipe.class_map, indices)

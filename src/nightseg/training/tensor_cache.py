@@ -8,15 +8,15 @@ import numpy as np
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from nightseg import hub
 from nightseg.files import atomic
+from nightseg.model.build import checksum
 
 
 class TensorCache:
     """For one network. `settings` is whatever else its results depend on. Runs may share `folder`."""
 
     def __init__(self, folder: Path, network: nn.Module, *settings: object) -> None:
-        self._folder = folder / hashlib.sha256(repr((hub.checksum(network), settings)).encode()).hexdigest()[:16]
+        self._folder = folder / hashlib.sha256(repr((checksum(network), settings)).encode()).hexdigest()[:16]
 
     def file_for(self, picture: np.ndarray, compute: Callable[[], dict[str, Tensor]]) -> Path:
         """The safetensors file of the picture's results, which are computed first if need be."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from nightseg import ranks
 from nightseg.card import SHORTEST_SIDE
 from nightseg.nn.encoders import resize
-from nightseg.predict.pytorch import TorchSegmenter, to_tensor
+from nightseg.runtimes.pytorch import TorchRuntime, to_tensor
 from nightseg.training.batches import Sampler, epoch_order
 from nightseg.training.sources import in_time
 
@@ -23,7 +23,7 @@ _MOST_BYTES = 2 * 2**30
 _FEWEST_PIXELS = 200
 
 
-def views(model: TorchSegmenter, picture: np.ndarray, count: int = VIEWS) -> list[Tensor]:
+def views(model: TorchRuntime, picture: np.ndarray, count: int = VIEWS) -> list[Tensor]:
     """The working size, 0.7 of it mirrored, and 1.4 of it; or half of it, where enlarging would be slow."""
     size = model.card.working_size(*picture.shape[:2])
     zooms = (1, 0.7, 1.4 if 1.4**2 * math.prod(size) <= _LARGEST_ENLARGED_PIXELS else 0.5)
@@ -48,7 +48,7 @@ class EncodedFrames:
     """
 
     def __init__(
-        self, model: TorchSegmenter, frames: Sampler, folder: Path, count: int, seconds: float | None, most: int | None
+        self, model: TorchRuntime, frames: Sampler, folder: Path, count: int, seconds: float | None, most: int | None
     ) -> None:
         self._folder, self._frames = folder, frames
         self.count, self.agreement = ranks.on_first(lambda: self._encode(model, count, seconds, most))
@@ -59,10 +59,10 @@ class EncodedFrames:
 
     @torch.inference_mode()
     def _encode(
-        self, model: TorchSegmenter, count: int, seconds: float | None, most: int | None
+        self, model: TorchRuntime, count: int, seconds: float | None, most: int | None
     ) -> tuple[int, np.ndarray]:
         self._folder.mkdir(parents=True, exist_ok=True)
-        stored, classes = 0, len(model.classes)
+        stored, classes = 0, len(model.card.classes)
         confusion = np.zeros(classes**2)
         frames = [(source.store, index) for source in self._frames.sources for index in range(len(source))]
         order = np.random.default_rng(0).permutation(len(frames))[:most].tolist()

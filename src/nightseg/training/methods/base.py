@@ -16,7 +16,7 @@ from nightseg.card import Card
 from nightseg.data.dataset import Dataset, Size
 from nightseg.data.label_space import UNLABELLED, LabelSpace
 from nightseg.nn.network import Network
-from nightseg.predict.pytorch import TorchSegmenter
+from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.augment import Lighting
 from nightseg.training.batches import Sampler
 from nightseg.training.losses import LabelLoss
@@ -46,9 +46,9 @@ class Setup:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def segmenter(self, network: Network, card: Card | None = None) -> TorchSegmenter:
+    def runtime(self, network: Network, card: Card | None = None) -> TorchRuntime:
         """A copy of a network that is ready to segment."""
-        return TorchSegmenter(deepcopy(network).to(self.device), card or self.card, self.recipe.name)
+        return TorchRuntime(deepcopy(network).to(self.device), card or self.card)
 
     def sampler(
         self, sources: Sequence[Source], stream: int, size: Size | None = None, augment: Augment | None = None

@@ -74,7 +74,7 @@ class Cached(Method):
 
     @torch.no_grad()
     def _encode(self, seconds: float | None, count: float) -> list[Path]:
-        setup, model = self.setup, self.setup.segmenter(self.network)
+        setup, model = self.setup, self.setup.runtime(self.network)
         spec = replace(setup.card.spec, head="", detail=None)
         cache = TensorCache(setup.cache, self.network.encoder, spec)
         crop = (self._tokens[0] * self._stride, self._tokens[1] * self._stride)

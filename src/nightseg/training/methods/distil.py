@@ -39,7 +39,7 @@ class Distil(Method):
         super().__init__(setup)
         assert setup.teacher is not None
         self._teacher_card = self.footage_card(self.recipe, setup.card, setup.teacher.card, setup.datasets)
-        self._teacher = setup.segmenter(setup.teacher.network, self._teacher_card)
+        self._teacher = setup.runtime(setup.teacher.network, self._teacher_card)
         # Kept out of the module tree: it never changes, so it needs no saving or synchronising.
         self.__dict__["teacher"] = self._teacher.network
         self._labelled: PseudoLabels | None = None

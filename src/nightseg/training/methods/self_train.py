@@ -13,6 +13,7 @@ from nightseg import ranks
 from nightseg.errors import NightsegError
 from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
+from nightseg.predict.segmenter import Segmenter
 from nightseg.training.guard import Behaviour, harm, nothing_to_gain
 from nightseg.training.methods.base import Method, Setup
 from nightseg.training.objective import Batch, Losses
@@ -55,7 +56,7 @@ class SelfTrain(Method):
             raise NightsegError("An average has no head of its own to adapt. Adapt its experts, then average them.")
 
     def prepare(self, earlier: Sequence[int] | None) -> tuple[int, int]:
-        setup, model = self.setup, self.setup.segmenter(self.original)
+        setup, model = self.setup, self.setup.runtime(self.original)
         assert setup.footage is not None
         day_seconds, days = self.allowance(_DAY_ENCODING, 1, earlier[0] if earlier else None)
         night_seconds, nights = self.allowance(_NIGHT_ENCODING, 1, earlier[1] if earlier else None)
@@ -80,7 +81,12 @@ class SelfTrain(Method):
         setup = self.setup
         if self.recipe.footage.guard and setup.footage:
             before, after = (
-                Behaviour.of(setup.segmenter(network), setup.datasets[0], setup.footage, self.recipe.class_map)
+                Behaviour.of(
+                    Segmenter(setup.runtime(network), self.recipe.name),
+                    setup.datasets[0],
+                    setup.footage,
+                    self.recipe.class_map,
+                )
                 for network in (self.original, self.average)
             )
             self.rejected = ranks.on_first(lambda: harm(before, after, list(setup.card.classes)))

@@ -1,0 +1,20 @@
+"""The parts of nightseg that a plain install leaves out."""
+
+from importlib.util import find_spec
+
+from nightseg.errors import NightsegError
+
+_TRAIN = ("torch", "timm", "lightning", "numba", "tensorboard")
+_MODULES = {"train": _TRAIN, "export": (*_TRAIN, "onnxscript"), "studies": _TRAIN}
+
+
+def has_extra(extra: str) -> bool:
+    """It imports nothing. Of the studies, only some need their renderer, and they say so themselves."""
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def require_extra(extra: str, needed_by: str, otherwise: str = "") -> None:
+    if not has_extra(extra):
+        raise NightsegError(
+            f"{needed_by} needs the '{extra}' extra. In nightseg's folder, run: pip install \".[{extra}]\"{otherwise}"
+        )
