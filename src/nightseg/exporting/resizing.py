@@ -46,7 +46,8 @@ def for_any_size(card: Card) -> tuple[onnx.GraphProto, onnx.GraphProto]:
         rounded = Cast<to=7>(raised)
         shortest = Constant<value_int={SHORTEST_SIDE}>()
         longest = Constant<value_int={longest_side(card.size)}>()
-        working = Clip(rounded, shortest, longest)"""
+        long_enough = Max(rounded, shortest)
+        working = Min(long_enough, longest)"""  # not Clip: OpenVINO takes its upper limit for the result
     before = f"""before (uint8[N, H, W, 3] pictures) => (float[N, 3, h, w] rgb) {{
         full = Shape<start=1, end=3>(pictures)
         {f"working = Constant<value_ints=[{height}, {width}]>()" if card.stretch else fitted}

@@ -58,9 +58,15 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 def optimised(program: Any, fold_large_constants: bool = False) -> onnx.ModelProto:
     """`fold_large_constants` leaves only what depends on the picture, for runtimes with few operators."""
     limits: Any = dict.fromkeys(("input_size_limit", "output_size_limit"), _LARGEST_CONSTANT)
-    model = onnxscript.ir.to_proto(
-        onnxscript.optimizer.optimize(program.model, **(limits if fold_large_constants else {}))
-    )
+    onnxscript.optimizer.fold_constants(program.model)
+    # The optimiser takes adding under 1e-8 for doing nothing, which would turn the invariants' guards into 0 / 0.
+    guards = [node for node in program.model.graph if node.op_type == "Add" and any(map(_is_tiny, node.inputs))]
+    for node in guards:
+        node.op_type = "Sum"
+    onnxscript.optimizer.optimize(program.model, **(limits if fold_large_constants else {}))
+    for node in guards:
+        node.op_type = "Add"
+    model = onnxscript.ir.to_proto(program.model)
     # The exporter records the source paths of this machine in each node.
     for part in (*model.graph.node, *model.graph.initializer):
         del part.metadata_props[:]
@@ -72,6 +78,11 @@ def optimised(program: Any, fold_large_constants: bool = False) -> onnx.ModelPro
                 settings["exclude_outside"] = node.attribute.add(name="exclude_outside", type=onnx.AttributeProto.INT)
             settings["exclude_outside"].i = 1
     return model
+
+
+def _is_tiny(value: Any) -> bool:
+    constant = value.const_value
+    return constant is not None and constant.size == 1 and 0 < abs(constant.numpy().item()) < 1e-6
 
 
 def split(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto]:
