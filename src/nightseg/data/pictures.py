@@ -95,7 +95,7 @@ def _read(source: Any, with_alpha: bool, bgr: bool = False) -> tuple[np.ndarray,
         unread = getattr(source, "tile", None) and getattr(source, "filename", "") and source.tell() == 0
         with _explained("The PIL image"):
             return _from_image(source, _as_file(source.filename) if unread else None, with_alpha)  # type: ignore[attr-defined]
-    if "torch" in sys.modules and isinstance(source, getattr(sys.modules["torch"], "Tensor", ())):
+    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor):
         tensor = source.detach().cpu()
         pixels = _from_array((tensor.float() if tensor.is_floating_point() else tensor).numpy(), "The tensor")
     elif isinstance(source, np.ndarray):

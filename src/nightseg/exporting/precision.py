@@ -34,13 +34,21 @@ def to_int8(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.Model
     """Matrix products run in int8. Convolutions do if `samples` of the input give their ranges."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "int8.onnx")
-        quantize_dynamic(_calibrated(model, samples, path) if samples else model, path, ["MatMul"], **_WEIGHTS)
-        return _with_small_kernels(onnx.load(path))
+        expected = _top_classes(model, samples) if samples else None
+        quantize_dynamic(model, path, ["MatMul"], **_WEIGHTS)
+        model = onnx.load(path)
+        return _with_small_kernels(model if expected is None else _calibrated(model, samples, expected, path))
 
 
-def _calibrated(model: onnx.ModelProto, samples: Sequence[np.ndarray], scratch: Path) -> onnx.ModelProto:
-    """With as many convolutions in int8 as leave the masks alone. The early ones do most harm, so go back first."""
-    expected, convolutions = _top_classes(model, samples), _dense_convolutions(model.graph)
+def _calibrated(
+    model: onnx.ModelProto, samples: Sequence[np.ndarray], expected: np.ndarray, scratch: Path
+) -> onnx.ModelProto:
+    """With as many convolutions in int8 as keep the `expected` classes. The early ones do most harm."""
+
+    def agrees(candidate: onnx.ModelProto) -> bool:
+        return bool((_top_classes(candidate, samples) == expected).mean() >= _LEAST_AGREEMENT)
+
+    convolutions = _dense_convolutions(model.graph) if agrees(model) else []
     for share in _SHARES_LEFT_IN_FLOAT:
         if not (chosen := convolutions[int(share * len(convolutions)) :]):
             break
@@ -55,8 +63,7 @@ def _calibrated(model: onnx.ModelProto, samples: Sequence[np.ndarray], scratch: 
             activation_type=QuantType.QUInt8,
             **_WEIGHTS,
         )
-        quantised = onnx.load(scratch)
-        if (_top_classes(quantised, samples) == expected).mean() >= _LEAST_AGREEMENT:
+        if agrees(quantised := onnx.load(scratch)):
             return quantised
     return model
 

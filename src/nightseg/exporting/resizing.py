@@ -34,20 +34,20 @@ def as_graphs_resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def for_any_size(card: Card) -> tuple[onnx.GraphProto, onnx.GraphProto]:
     """The graphs before and after the network. They compute `Card.working_size`, which PyTorch cannot export."""
     height, width = card.size
+    # No constant is divided by a size here, since OpenVINO swaps the two.
     fitted = f"""
         sides = Cast<to=11>(full)
         pixels = ReduceProd(sides)
-        area = Constant<value=double {{{height * width}}}>()
-        share = Div(area, pixels)
-        zoom = Sqrt(share)
-        exact = Mul(sides, zoom)
+        mean_side = Sqrt(pixels)
+        shape = Div(sides, mean_side)
+        wanted_side = Constant<value=double {{{math.sqrt(height * width)}}}>()
+        exact = Mul(shape, wanted_side)
         one_half = Constant<value=double {{0.5}}>()
         raised = Add(exact, one_half)
         rounded = Cast<to=7>(raised)
         shortest = Constant<value_int={SHORTEST_SIDE}>()
         longest = Constant<value_int={longest_side(card.size)}>()
-        long_enough = Max(rounded, shortest)
-        working = Min(long_enough, longest)"""  # not Clip: OpenVINO takes its upper limit for the result
+        working = Clip(rounded, shortest, longest)"""
     before = f"""before (uint8[N, H, W, 3] pictures) => (float[N, 3, h, w] rgb) {{
         full = Shape<start=1, end=3>(pictures)
         {f"working = Constant<value_ints=[{height}, {width}]>()" if card.stretch else fitted}

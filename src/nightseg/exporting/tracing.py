@@ -42,7 +42,7 @@ def trace(stages: Stages, size: tuple[int, int] | None = None, batched: bool = T
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """In the order that runtimes recognise and fuse. The exporter's own order crashes OpenCV."""
-    op = onnxscript.opset18
+    op: Any = onnxscript.opset18
 
     def number(value: float) -> Any:
         return op.Constant(value=onnxscript.ir.tensor(value, dtype=onnxscript.ir.DataType.FLOAT))

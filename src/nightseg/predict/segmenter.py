@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Self, TypeVar, cast, overload
 
 import cv2
 import numpy as np
@@ -100,7 +100,9 @@ class Segmenter:
         return sized
 
     @overload
-    def segment(self, picture: Picture, *, size: SizeLike | None = None, bgr: bool = False) -> Result: ...
+    def segment(  # type: ignore[overload-overlap]  # a path is a sequence too, and is taken as one picture
+        self, picture: Picture, *, size: SizeLike | None = None, bgr: bool = False
+    ) -> Result: ...
 
     @overload
     def segment(
@@ -117,7 +119,7 @@ class Segmenter:
         model = self.with_size(size)
         if isinstance(picture, list | tuple):
             return list(model._finished(model._read(one, bgr) for one in picture))
-        return next(model._finished([model._read(picture, bgr)]))
+        return next(model._finished([model._read(cast(Picture, picture), bgr)]))
 
     def stream(
         self, source: PathLike | Iterable[Picture], *, size: SizeLike | None = None, bgr: bool = False

@@ -99,8 +99,8 @@ def _sample_points(labels: Tensor, count: int, boundary: float, align_corners: b
         for shift in range(3):
             edges.narrow(axis, shift, length).logical_or_(differ)
     chosen = torch.multinomial((labelled * (1 + boundary * edges) + 1e-3).flatten(1), count, replacement=True)
-    shift, shrink = (0.0, 1) if align_corners else (0.5, 0)
-    across, down = (chosen % width + shift) / (width - shrink), (chosen // width + shift) / (height - shrink)
+    centre, shrink = (0.0, 1) if align_corners else (0.5, 0)
+    across, down = (chosen % width + centre) / (width - shrink), (chosen // width + centre) / (height - shrink)
     return 2 * torch.stack([across, down], 2)[:, None] - 1, labels.flatten(1).gather(1, chosen)[:, None]
 
 
