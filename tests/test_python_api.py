@@ -97,7 +97,7 @@ def test_a_stream_takes_videos_folders_and_endless_cameras(toy, tmp_path):
 
     assert_same(list(itertools.islice(toy.stream(camera(), bgr=True), 3)), toy.segment(PATHS[:3]))
     assert len(taken) == 3
-    for source, reason in ((tmp_path / "gone.mp4", "does not exist"), (b"video", "an iterable of frames")):
+    for source, reason in ((tmp_path / "gone.mp4", "does not exist"), (opened(PATHS[0]), "not one ndarray")):
         with pytest.raises(NightsegError, match=reason):
             toy.stream(source)
 

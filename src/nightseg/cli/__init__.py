@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from nightseg.cli.commands import app
 from nightseg.errors import NightsegError, UsageError
 
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate memory", "bad_alloc")
+
 
 def main() -> None:
     handler = logging.StreamHandler(_Stderr())
@@ -59,6 +61,9 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Files that were finished are kept."
-    if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
-        return "Out of memory. Scale very large pictures down or, in training, lower batch, crop or size with --set."
+    if isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
+        return (
+            "Out of memory. Scale very large pictures down, or lower --size; "
+            "in training, lower batch, crop or size with --set."
+        )
     return f"Unexpected {type(error).__name__}: {error}. Set NIGHTSEG_DEBUG=1 for a traceback, and please report it."

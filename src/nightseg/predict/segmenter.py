@@ -91,10 +91,8 @@ class Segmenter:
         sized = copy.copy(self)
         sized.size = parse_size(size)
         if not self.runtime.resizable:
-            raise NightsegError(
-                f"{self.name} resizes inside its graph, so --size cannot change what it sees. "
-                "Export it again, without --size, and use that file."
-            )
+            way_out = "Use the model that it came from" if self.card.stretch else "Export it again, without --size"
+            raise NightsegError(f"{self.name} resizes inside its graph, so --size cannot change that. {way_out}.")
         if sized.size != "full" and not self.card.works_in_tiles and math.prod(sized.size) > MAX_UNTILED_PIXELS:
             raise UsageError(f"{self.name} must see a picture in one piece. Give a size of at most 3840x2160.")
         return sized
@@ -131,8 +129,10 @@ class Segmenter:
         model = self.with_size(size)
         if isinstance(source, str | os.PathLike):
             return model._finished(model._frames_of(_files_in(Path(source))))
-        if not isinstance(source, Iterable) or isinstance(source, bytes | bytearray) or hasattr(source, "read"):
-            raise UsageError(f"stream takes a video's path, a folder or an iterable of frames, not {type(source)}.")
+        one_picture = isinstance(source, bytes | bytearray) or getattr(source, "ndim", 4) < 4 or hasattr(source, "read")
+        if one_picture or not isinstance(source, Iterable):
+            kind = type(source).__name__
+            raise UsageError(f"stream takes a video's path, a folder or an iterable of frames, not one {kind}.")
         # Copied, since a camera may fill the same array again.
         return (model.segment(one.copy() if isinstance(one, np.ndarray) else one, bgr=bgr) for one in source)
 
