@@ -8,7 +8,7 @@ size: [252, 448]
 target_size: [360, 640]
 crop: [192, 256]
 batch: 4
-steps: 7000
+steps: 5500
 optimiser: {encoder_factor: 0.4}
 augment: {zoom: [0.75, 1.5], pad: false, rare: 0.6, night: 0.5, camera: 0.5}
 loss: {class_balance: 0.3, points: 2048, boundary: 2}
