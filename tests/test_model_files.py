@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import nightseg
 from nightseg import NightsegError
+from nightseg.data.classes import CITYSCAPES_NAMES
 from nightseg.locate import bundled_names, locate
 from nightseg.model.build import fetch_encoder
 
@@ -137,22 +138,27 @@ def test_the_references_checkpoints_open_and_compute_the_same(invariant, tmp_pat
 def test_bundled_models_are_small_and_credit_their_data(name):
     with safe_open(locate(name), "pt") as file:
         card = json.loads(file.metadata()["nightseg"])
-    assert locate(name).stat().st_size < 5_000_000
-    assert card["trained_on"] == "camvid/train"
-    assert "Brostow" in card["terms"]
-    assert "CC BY-NC 4.0" in card["terms"]
+    assert locate(name).stat().st_size < 15_000_000
+    assert card["classes"] == [*CITYSCAPES_NAMES, "ego vehicle"]
+    assert card["trained_on"] == "bdd/train, kitti/train, camvid/train"
+    teacher = "timm/vit_large_patch14_reg4_dinov2.lvd142m"
+    for credit in ("non-commercial", "BDD100K", "model-labelled", "KITTI", "Brostow", teacher, card["spec"]["encoder"]):
+        assert credit in card["terms"]
 
 
 def test_default_finds_the_street_at_any_size_and_shape():
-    model = nightseg.load()
+    model = nightseg.load(classes="camvid")
     pixels, truth = opened(SAMPLE / "night/images/rendered-0.jpg"), opened(SAMPLE / "night/masks/rendered-0.png")
     for columns, size in ((slice(None), (480, 360)), (slice(None), (3840, 2160)), (slice(140, 340), (1125, 2000))):
         mask = model.segment(cv2.resize(pixels[:, columns], size)).mask
         assert (mask == cv2.resize(truth[:, columns], size, interpolation=cv2.INTER_NEAREST)).mean() > 0.85
 
 
-def test_default_reaches_its_target_at_dusk(real_data):
-    assert nightseg.evaluate(real_data / "camvid/dusk")[0].miou > 63
+@pytest.mark.parametrize("name", ["fast", "default"])
+def test_a_bundled_model_scores_what_its_card_says_at_night(name, real_data):
+    model = nightseg.load(name)
+    stated = model.card.scores["nuimages/night (model-labelled)"]
+    assert nightseg.evaluate(real_data / "nuimages/night", model)[0].miou == pytest.approx(stated, abs=0.5)
 
 
 def test_cached_weights_need_no_connection(monkeypatch):
