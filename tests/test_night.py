@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nightseg.data.layouts import open_dataset
 from nightseg.physics import camera
 from nightseg.physics.colour import black_body, to_linear, to_srgb
-from nightseg.physics.night import simulate_night
+from nightseg.physics.night import Regions, relight, rephotograph, simulate_night
 from nightseg.training.augment import Lighting, jitter
 from nightseg.training.recipe import Augment
 
@@ -75,3 +75,22 @@ def test_hue_jitter_turns_colours_and_leaves_grey():
     assert not torch.allclose(turned[0], rgb[0], atol=1e-3)
     assert torch.allclose(turned[1], rgb[1])
     assert torch.allclose(turned.std(1), rgb.std(1), atol=1e-6)
+
+
+def test_a_traffic_light_shines_and_nothing_else_changes():
+    rgb, housing = torch.full((1, 3, 64, 96), 0.3), torch.zeros(1, 1, 64, 96)
+    housing[..., 20:32, 40:46] = 1
+    lights = []
+    for regions in (Regions(), Regions(signal=housing)):
+        torch.manual_seed(0)
+        lights.append(relight(rgb, regions))
+    added = (lights[1] - lights[0]).amax(1)[0]
+    assert added[20:32, 40:46].max() > 20 * lights[0].median()
+    assert added[16:36, 36:50].sum() == pytest.approx(added.sum().item())
+
+
+def test_veiling_glare_lifts_the_blacks_and_another_camera_keeps_the_scene():
+    rgb = torch.zeros(32, 3, 48, 64)
+    rgb[..., 32:] = 0.5
+    clear, veiled = (rephotograph(rgb, share) for share in (0, 1))
+    assert clear[..., :16].median() < 0.05 < 0.1 < veiled[..., :16].median() < veiled[..., 48:].median()

@@ -150,8 +150,9 @@ def test_a_finished_run_without_its_state_is_never_trained_over(run, day, tmp_pa
     out = shutil.copytree(run, tmp_path / "run")
     (out / "resume.pt").unlink()
     nightseg.train(day, out, resume=True)
-    with pytest.raises(NightsegError, match="--init"):
-        nightseg.train(day, out, resume=True, steps=200)
+    for change in ({"steps": 200}, {"settings": {"batch": 2}}):
+        with pytest.raises(NightsegError, match="--init"):
+            nightseg.train(day, out, resume=True, **change)
     assert (out / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 

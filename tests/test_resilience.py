@@ -40,16 +40,18 @@ def saved_step(run):
     return torch.load(run / "resume.pt")["position"]["step"]
 
 
-@pytest.mark.parametrize("kind", ["train", "adversarial", "self-train", "distil"])
+@pytest.mark.parametrize("kind", ["train", "cached", "adversarial", "self-train", "distil"])
 def test_interrupting_and_resuming_gives_the_same_weights(kind, run, day, night, tmp_path, monkeypatch):
     def start(out, **options):
-        if kind == "train":
+        if kind in ("train", "cached"):
             return nightseg.train(day, out, **options, **ON_CPU)
         if kind == "distil":
             return nightseg.distil(run, day, out, target=night / "images", **options, **ON_CPU)
         return nightseg.adapt(run, day, night / "images", out, method=kind, **options, **ON_CPU)
 
     own = {"adversarial": {"crop": [64, 64]}, "self-train": {"footage.guard": False}}
+    own["cached"] = {"objective": "cached", "model.encoder": "test_vit", "model.pretrained": False, "cache.crops": 6}
+    own["cached"] |= {"model.frozen": True, "model.detail": "rgb"}
     options = {"steps": 10, "seed": 3, "settings": own.get(kind, TINY | {"model.input": "W"})}
     start(tmp_path / "whole", **options)
     at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT if kind == "train" else signal.SIGTERM))

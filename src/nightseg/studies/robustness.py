@@ -139,10 +139,11 @@ def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
         model.setdefault("standardise", "fixed" if "VGG" in name and model["input"] != "rgb" else "none")
         optimiser: dict[str, Any] = {
             "rate": 1e-4 if "VGG" in name else 1e-3,
-            "encoder_factor": 1,
             "weight_decay": 0,
             "clip": None,
         }
+        if name not in _TOYS:  # a toy always learns at one rate
+            optimiser["encoder_factor"] = 1
         if grid.scale == "paper":
             optimiser |= {"name": "rmsprop", "schedule": "plateau", "warmup": 0}
         elif name in _TOYS:

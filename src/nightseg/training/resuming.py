@@ -26,7 +26,9 @@ def is_finished(folder: RunFolder, stored: Recipe, recipe: Recipe) -> bool:
     """Whether the run has ended, and has no state to go on from. Its model is then never trained over."""
     if not folder.lost_its_state:
         return False
-    if folder.read_metrics() is None or any(getattr(stored, key) != getattr(recipe, key) for key in BUDGETS):
+    before, named = dotted(stored), ("name", "about", "init", "teacher", "experts")
+    changed = any(value not in (before[key], "auto") for key, value in dotted(recipe).items() if key not in named)
+    if changed or folder.read_metrics() is None:
         raise NightsegError(
             f"{folder.path} has a model but no resume.pt, so it cannot go on. Start a new run from it with --init."
         )
