@@ -76,7 +76,7 @@ def test_results_are_left_out_wherever_they_lie(tmp_path, caplog):
     write(tmp_path / "from-0.1.0/.nightseg", "masks\noverlays")
     save(tmp_path / "from-0.1.0/overlays/a.png", noise())
     assert found(tmp_path) == ["a.png", "b.mp4"]
-    assert f"Skipped 10 files in {tmp_path} as nightseg's own results" in caplog.text
+    assert f"Skipped 11 files in {tmp_path} as nightseg's own results" in caplog.text
 
 
 def test_dark_zurich_gives_its_night_frames(tmp_path):

@@ -83,7 +83,7 @@ def test_a_corrected_mask_is_kept_and_the_rest_is_done(editor, toy, other, day, 
     corrected = mask.read_bytes()
     with pytest.raises(NightsegError, match=r"1\.png was changed since nightseg wrote it, and was kept"):
         nightseg.segment(day / "images", toy, out)
-    assert (mask.read_bytes(), len(files(out))) == (corrected, 12)
+    assert (mask.read_bytes(), len(files(out))) == (corrected, 13)
     before = files(out)
     with pytest.raises(NightsegError, match=r"1\.png was not written by nightseg, or has been changed"):
         nightseg.segment(day / "images", other, out)
@@ -182,10 +182,10 @@ def test_a_videos_masks_go_only_for_new_ones(toy, other, tmp_path):
     nightseg.segment(clip, toy, out, video_masks=True)
     with pytest.raises(NightsegError, match=r"000000\.png comes from another model"):
         nightseg.segment(clip, other, out)
-    before = {read_stamp(out / name).maker for name in files(out)}
+    before = {read_stamp(out / name).maker for name in files(out) if name != "frames.csv"}
     nightseg.segment(clip, other, out, video_masks=True)
-    after = {read_stamp(out / name).maker for name in files(out)}
-    assert (len(files(out)), len(after), after & before) == (4, 1, set())
+    after = {read_stamp(out / name).maker for name in files(out) if name != "frames.csv"}
+    assert (len(files(out)), len(after), after & before) == (6, 1, set())
 
 
 def test_a_model_is_known_by_its_weights_not_its_name(day, tmp_path):
@@ -204,7 +204,7 @@ def test_a_second_writer_is_refused(toy, day, tmp_path, monkeypatch):
 
     before_each_frame(monkeypatch, toy, intrude)
     nightseg.segment(day / "images/0.png", toy, tmp_path)
-    assert list(files(tmp_path)) == ["masks/0.png", "overlays/0.png"]
+    assert list(files(tmp_path)) == ["frames.csv", "masks/0.png", "overlays/0.png"]
 
 
 def test_a_mixture_is_never_scored(toy, other, day, tmp_path):
@@ -225,7 +225,8 @@ def test_a_shorter_video_of_the_same_name_leaves_no_old_frames(toy, tmp_path):
         nightseg.segment(
             write_video(tmp_path / "a.mp4", red_frames(count=count)), toy, tmp_path / "out", overlays=False
         )
-    assert list(files(tmp_path / "out")) == ["masks/a/000000.png", "masks/a/000001.png"]
+    assert list(files(tmp_path / "out/masks")) == ["a/000000.png", "a/000001.png"]
+    assert len((tmp_path / "out/frames.csv").read_text().splitlines()) == 3
 
 
 @pytest.fixture
@@ -253,7 +254,7 @@ def test_results_of_the_first_release_are_replaced_as_a_whole(released_out, othe
     with pytest.raises(NightsegError, match="earlier version"):
         nightseg.segment(inputs[0], other, out)
     nightseg.segment(inputs, other, out)
-    assert [is_unchanged(out / name) for name in files(out)] == [True] * 3
+    assert [is_unchanged(out / name) for name in files(out) if name != "frames.csv"] == [True] * 4
 
 
 @pytest.mark.parametrize("name", ["masks/0.png", "overlays/0.png", "overlays/clip.mp4"])

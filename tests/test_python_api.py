@@ -84,7 +84,7 @@ def test_a_size_holds_for_one_call():
 
 def test_a_stream_takes_videos_folders_and_endless_cameras(toy, tmp_path):
     video = write_video(tmp_path / "drive.mp4", [opened(path) for path in PATHS])
-    assert_same(toy.stream(str(video)), [toy.segment(pixels) for pixels, _ in read_video(video)])
+    assert_same(toy.stream(str(video), smooth=False), [toy.segment(pixels) for pixels, _ in read_video(video)])
     assert_same(toy.stream(PATHS[0].parent), toy.segment(PATHS))
     taken = []
 
@@ -95,7 +95,7 @@ def test_a_stream_takes_videos_folders_and_endless_cameras(toy, tmp_path):
             buffer[:] = cv2.imread(str(path))
             yield buffer
 
-    assert_same(list(itertools.islice(toy.stream(camera(), bgr=True), 3)), toy.segment(PATHS[:3]))
+    assert_same(list(itertools.islice(toy.stream(camera(), bgr=True, smooth=False), 3)), toy.segment(PATHS[:3]))
     assert len(taken) == 3
     for source, reason in ((tmp_path / "gone.mp4", "does not exist"), (opened(PATHS[0]), "not one ndarray")):
         with pytest.raises(NightsegError, match=reason):

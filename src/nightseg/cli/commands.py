@@ -27,29 +27,65 @@ def _(
 
 @app.command()
 def segment(
-    inputs: o.Inputs,
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="INPUT...", help="Files or folders; or one camera (0, /dev/video0) or RTSP or HTTP address."),
+    ],
     model: Annotated[str, Option(metavar="M", help=o.MODEL_HELP)] = "default",
     out: o.Out = Path("out"),
     classes: o.Classes = None,
     size: o.Size = None,
+    ignore: Annotated[
+        Path | None, Option(metavar="MASK.png", help="White where pixels get no class, such as on a bonnet.")
+    ] = None,
+    smooth: Annotated[bool, Option(help="Steady a video's classes over time.")] = True,
     overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
+    opacity: Annotated[float, Option(help="Of the overlays' colours, from 0 to 1.")] = 0.45,
+    outlines: Annotated[bool, Option("--outlines", help="Draw the regions' edges.")] = False,
+    side_by_side: Annotated[bool, Option("--side-by-side", help="Put the plain picture beside its overlay.")] = False,
+    only: Annotated[list[str] | None, Option(metavar="CLASS,...", help="Draw only these classes.")] = None,
+    legend: Annotated[bool, Option(help="Name the colours in the overlays.")] = True,
     confidence: Annotated[bool, Option("--confidence", help="Also write 16-bit confidence maps.")] = False,
     masks: Annotated[bool, Option("--masks", help="Also write a mask for each frame of a video.")] = False,
-    format: Annotated[str, Option(help="indices, cityscapes, dark-zurich or acdc.")] = "indices",
+    format: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="indices; coco, cvat, labelme, label-studio or yolo for a labelling tool; cityscapes, dark-zurich "
+            "or acdc for a benchmark.",
+        ),
+    ] = "indices",
+    pick: Annotated[
+        int | None, Option(metavar="N", help="Write only the N frames most worth labelling, as a data set.")
+    ] = None,
+    retry: Annotated[float, Option(metavar="SECONDS", help="How long to wait for a lost camera or stream.")] = 15,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop a camera or stream after this time, not at Ctrl-C.")
+    ] = None,
     device: o.Device = None,
     encoders: o.Encoders = None,
 ) -> None:
-    """Write masks and overlays for pictures, folders and videos."""
+    """Write masks, overlays and a table for pictures, folders, videos and cameras."""
     count = nightseg.segment(
         inputs,
         model,
         out,
         classes=classes,
         size=size,
+        ignore=ignore,
+        smooth=smooth,
         overlays=overlays,
+        opacity=opacity,
+        outlines=outlines,
+        side_by_side=side_by_side,
+        only=only,
+        legend=legend,
         confidence=confidence,
         video_masks=masks,
         format=format,
+        pick=pick,
+        retry=retry,
+        duration=duration,
         device=device,
     )
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")

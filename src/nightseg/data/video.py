@@ -16,6 +16,7 @@ import numpy as np
 
 from nightseg.data.colour_spaces import HDR_TRANSFERS, UNSPECIFIED, ToneMapper
 from nightseg.data.pictures import check_size
+from nightseg.data.sound import SoundTrack
 from nightseg.errors import NightsegError
 
 SUFFIXES = frozenset(
@@ -35,11 +36,22 @@ class DamagedVideo(NightsegError):
 
 @dataclass(frozen=True)
 class Timing:
-    """When a frame starts and how long it shows, in units of `base` seconds."""
+    """When a frame starts and how long it shows, in units of `base` seconds. `origin` is start 0 in the file's time."""
 
     start: int
     length: int
     base: Fraction
+    origin: int = 0
+
+
+@dataclass(frozen=True)
+class VideoFrame:
+    """`dropped` counts the frames of a live source that were passed over just before this one."""
+
+    pixels: np.ndarray
+    index: int
+    timing: Timing
+    dropped: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,7 +103,7 @@ def read_video(path: Path, wanted: Container[int] | None = None) -> Iterator[tup
         orientation, tone_mapper = _Orientation.of(first), cache(ToneMapper)
         for index, (frame, timing) in enumerate(_progressive(_timed(chain([first], frames), stream))):
             if wanted is None or index in wanted:
-                pixels = _to_rgb(frame)
+                pixels = to_rgb(frame)
                 if frame.color_trc in HDR_TRANSFERS:
                     pixels = tone_mapper(frame.height, frame.width, frame.color_trc, frame.color_primaries)(pixels)
                 yield orientation.undo(pixels), timing
@@ -115,7 +127,7 @@ def _stream(path: Path) -> Iterator[Any]:
         with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "file"}) as container:
             if not (tracks := _tracks(container)):
                 raise NightsegError(f"{path} has no video in it that FFmpeg can decode.")
-            _check_frame_size(tracks[0].codec_context, path)
+            check_frame_size(tracks[0].codec_context, path)
             yield tracks[0]
     except (av.FFmpegError, OSError) as error:
         raise NightsegError(f"{path} cannot be read as video ({error.strerror}). Replace it, or remove it.") from None
@@ -128,10 +140,10 @@ def _tracks(container: Any) -> list[Any]:
     return [track for track in container.streams.video if track.codec_context and not track.disposition & cover]
 
 
-def _check_frame_size(frame: Any, path: Path) -> None:
-    check_size(frame.height, frame.width, str(path))
+def check_frame_size(frame: Any, source: object) -> None:
+    check_size(frame.height, frame.width, str(source))
     if max(frame.height, frame.width) > MAX_SIDE:
-        raise NightsegError(f"{path} is over the limit of {MAX_SIDE:,} pixels a side. Scale it down first.")
+        raise NightsegError(f"{source} is over the limit of {MAX_SIDE:,} pixels a side. Scale it down first.")
 
 
 def _fraction(number: Any) -> Fraction:
@@ -155,7 +167,7 @@ def _decode(stream: Any, path: Path) -> Iterator[Any]:
         if damaged and damaged_at is None:
             damaged_at = frames
         for frame in found:
-            _check_frame_size(frame, path)
+            check_frame_size(frame, path)
             frames += 1
             yield frame
 
@@ -207,7 +219,7 @@ def _timed(frames: Iterable[Any], stream: Any) -> Iterator[tuple[Any, Timing]]:
         first = (frame.pts or 0) if first is None else first
         # Bare streams have no times, and AVI's can run backwards.
         last = frame.pts - first if frame.pts is not None and frame.pts - first > last else last + usual
-        yield frame, Timing(last, frame.duration or usual, base)
+        yield frame, Timing(last, frame.duration or usual, base, first)
 
 
 def _progressive(timed: Iterable[tuple[Any, Timing]]) -> Iterator[tuple[Any, Timing]]:
@@ -233,7 +245,7 @@ def _progressive(timed: Iterable[tuple[Any, Timing]]) -> Iterator[tuple[Any, Tim
                     yield graph.pull(), timings.popleft()
 
 
-def _to_rgb(frame: Any) -> np.ndarray:
+def to_rgb(frame: Any) -> np.ndarray:
     hdr, matrix = frame.color_trc in HDR_TRANSFERS, None
     if frame.colorspace == UNSPECIFIED:  # FFmpeg would assume BT.601 at any size, where players go by the size
         high_definition = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
@@ -264,21 +276,25 @@ class _Orientation:
 
 
 class VideoWriter:
-    """An MP4 that browsers play, with the given frames' own size and times."""
+    """An MP4 that browsers play, with the given frames' own size and times, and the sound of the file `sound`."""
 
-    def __init__(self, path: Path, rate: Fraction, pixel_aspect: Fraction = Fraction(1)) -> None:
+    def __init__(
+        self, path: Path, rate: Fraction, pixel_aspect: Fraction = Fraction(1), sound: Path | None = None
+    ) -> None:
         import av
 
         self._file = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"})
         self._rate, self._pixel_aspect = rate, pixel_aspect
         self._stream: Any = None
+        self._sound_source = sound
+        self._sound: SoundTrack | None = None
         self.frames = 0
         self._lengths: dict[int, int] = {}
 
     def write(self, pixels: np.ndarray, timing: Timing) -> None:
         import av
 
-        stream = self._stream or self._start(pixels.shape[0], pixels.shape[1], timing.base)
+        stream = self._stream or self._start(pixels.shape[0], pixels.shape[1], timing)
         frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
             stream.codec_context.width,
             stream.codec_context.height,
@@ -289,16 +305,25 @@ class VideoWriter:
         frame.pts, frame.time_base = timing.start, timing.base
         self._lengths[timing.start] = timing.length
         self._mux(stream.encode(frame))
+        if self._sound:
+            self._sound.write_until(float((timing.start + timing.length) * timing.base))
         self.frames += 1
+
+    def write_remaining_sound(self) -> None:
+        """Sound may outlast the last frame."""
+        if self._sound:
+            self._sound.write_until()
 
     def close(self) -> None:
         try:
             if self._stream is not None:
                 self._mux(self._stream.encode())
         finally:
+            if self._sound:
+                self._sound.close()
             self._file.close()
 
-    def _start(self, height: int, width: int, base: Fraction) -> Any:
+    def _start(self, height: int, width: int, timing: Timing) -> Any:
         # H.264 has no odd sizes in the 4:2:0 form that browsers play. VP9 has, but encodes more slowly.
         if height % 2 or width % 2:
             codec, options = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"}
@@ -307,10 +332,12 @@ class VideoWriter:
         stream: Any = self._file.add_stream(codec, self._rate, options=options)
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = height, width, "yuv420p"
-        stream.time_base = context.time_base = base
+        stream.time_base = context.time_base = timing.base
         context.sample_aspect_ratio = self._pixel_aspect
         context.colorspace = context.color_primaries = context.color_trc = context.color_range = 1  # BT.709, limited
         self._stream = stream
+        if self._sound_source:
+            self._sound = SoundTrack(self._sound_source, self._file, timing.origin * timing.base)
         return stream
 
     def _mux(self, packets: list[Any]) -> None:

@@ -12,6 +12,8 @@ from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
 from nightseg.data.stamps import INDICES, LABEL_IDS, PICTURE, TRAIN_IDS
 from nightseg.errors import NightsegError
+from nightseg.predict.annotations import ANNOTATORS
+from nightseg.predict.overlays import Style
 from nightseg.predict.result import Result
 from nightseg.predict.segmenter import Segmenter
 
@@ -26,7 +28,10 @@ class Writer:
     write: Callable[[Path, Result], None]
 
 
-OVERLAY = Writer(PICTURE, lambda path, result: write_picture(path, result.overlay_pixels()))
+def overlay_writer(style: Style, legend: bool) -> Writer:
+    return Writer(PICTURE, lambda path, result: write_picture(path, result.draw(style, legend)))
+
+
 CONFIDENCE = Writer(
     PICTURE, lambda path, result: write_picture(path, (result.confidence * 65535).round().astype(np.uint16))
 )
@@ -62,6 +67,7 @@ FORMATS: dict[str, Format] = {
     "cityscapes": _cityscapes,
     "dark-zurich": _dark_zurich,
     "acdc": _acdc,
+    **dict.fromkeys(ANNOTATORS, _indices),
 }
 
 

@@ -4,10 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeVar
+from pathlib import Path, PurePosixPath
+from typing import TypeVar, cast
 
 from nightseg.data.layouts.pairing import caseless
+from nightseg.data.ledger import Ledger
+from nightseg.data.live import LiveSource, live_source
 from nightseg.data.media import find_media
 from nightseg.data.video import is_video
 from nightseg.errors import NightsegError
@@ -24,21 +26,37 @@ class Job:
     `frames` is the folder for the results of a video's single frames, and None for a picture.
     """
 
-    source: Path
+    source: Path | LiveSource
     name: str
     frames: str | None = None
 
+    @property
+    def title(self) -> str:
+        """The name with the input's suffix, as in tables and plots."""
+        if isinstance(self.source, LiveSource) or PurePosixPath(self.name).name == self.source.name:
+            return self.name
+        return self.name + self.source.suffix
 
-def find_jobs(inputs: PathLike | Sequence[PathLike], videos: bool, failures: list[str]) -> list[Job]:
-    """A file that is named is always a job. The errors of folders that cannot be listed go to `failures`."""
+
+def find_jobs(
+    inputs: PathLike | Sequence[PathLike], videos: bool, failures: list[str], out: Path | None = None
+) -> list[Job]:
+    """A file that is named is always a job. The errors of folders that cannot be listed go to `failures`.
+
+    A folder that holds `out` does not give the pictures that nightseg copied there.
+    """
     roots = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(entry) for entry in inputs]
     found: dict[Path, tuple[Path, Path, int]] = {}
     for number, root in enumerate(roots, 1):
+        if live := live_source(root):
+            raise NightsegError(f"{live} is live, and this command takes pictures only.")
         if not root.exists():
             raise NightsegError(f"{root} does not exist. Check the path.")
         if root.is_dir():
+            copies = Ledger(out.resolve()).entries if out and out.resolve().is_relative_to(root.resolve()) else {}
             for path in find_media(root, videos, failures.append):
-                found.setdefault(path.absolute(), (path, path.relative_to(root), number))
+                if not copies or path.resolve() not in copies:
+                    found.setdefault(path.absolute(), (path, path.relative_to(root), number))
         elif is_video(root) and not videos:
             raise NightsegError(f"{root} is a video, and this command takes pictures only.")
         else:
@@ -64,7 +82,7 @@ def read_all(
 
     def attempt(job: Job) -> T | NightsegError:
         try:
-            return read(job.source)
+            return read(cast(Path, job.source))
         except NightsegError as error:
             return error
 

@@ -1,6 +1,7 @@
 """Opening a model of any kind."""
 
 from nightseg.data.class_groups import ClassesLike, read_class_groups
+from nightseg.data.pictures import Picture
 from nightseg.files import PathLike
 from nightseg.locate import locate
 from nightseg.predict.segmenter import Segmenter
@@ -15,13 +16,14 @@ def load(
     *,
     classes: ClassesLike | None = None,
     size: SizeLike | None = None,
+    ignore: Picture | None = None,
     device: str | None = None,
     float32: bool = False,
     runtime: RuntimeName | None = None,
 ) -> Segmenter:
     """Open a bundled model ("fast", "default", "accurate"), a run folder, a model file or an exported ONNX file.
 
-    `classes` and `size` are as in `Segmenter.with_classes` and `Segmenter.with_size`.
+    `classes`, `size` and `ignore` are as in a `Segmenter`'s `with_classes`, `with_size` and `with_ignored`.
     It runs on a GPU if the install can use one. A bundled model runs in either `runtime`: by default in ONNX Runtime,
     unless PyTorch is installed and faster here. PyTorch uses bfloat16 where the hardware has it, unless `float32`.
     """
@@ -29,4 +31,4 @@ def load(
     size = None if size is None else parse_size(size)
     if not isinstance(model, Segmenter):
         model = Segmenter(open_runtime(locate(model), str(model), runtime, device, float32), str(model))
-    return (model if groups is None else model.with_classes(groups)).with_size(size)
+    return (model if groups is None else model.with_classes(groups)).with_size(size).with_ignored(ignore)

@@ -52,9 +52,14 @@ def enlarged_probabilities(logits: np.ndarray, size: tuple[int, int]) -> np.ndar
     """C×H×W."""
     probabilities = np.empty((len(logits), *size), np.float32)
     for band in _bands(logits, size, len(logits)):
-        odds = _odds_against_top(band.all_enlarged())
-        np.divide(odds, odds.sum(0), out=probabilities[:, band.rows])
+        probabilities[:, band.rows] = softmax(band.all_enlarged())
     return probabilities
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = _odds_against_top(logits)
+    odds /= odds.sum(0)
+    return odds
 
 
 def top_probability(logits: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The folder of results. It holds one model's, and a file in it is replaced only if it is as nightseg wrote it."""
 
 import logging
+import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +12,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nightseg.data.ledger import Entry, Ledger, checksum
 from nightseg.data.stamps import MARKER, Stamp, add_stamp, digest, is_unchanged, read_marker, read_stamp, write_marker
 from nightseg.errors import NightsegError
 from nightseg.files import atomic
 from nightseg.predict.jobs import Job, frame_folder_of
-from nightseg.predict.users_files import is_unstamped_result, media_in, refuse_data_set
+from nightseg.predict.users_files import is_unstamped_result, media_in, refuse_data_set, replaceable_data_set
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,8 @@ class Plan:
 
     `maker` is a digest of the model. `forms` names the subfolders, each with its files' form, and those in `per_frame`
     get a file for each frame of a video. `related` are the subfolders that the command writes under other options,
-    which must not hold another maker's files either.
+    which must not hold another maker's files either. `data_set_files` are the files at the top of the data set
+    that the run writes, if it does. A run that `picks` cannot say beforehand which frames get files.
     """
 
     maker: str
@@ -34,8 +37,14 @@ class Plan:
     forms: Mapping[str, str]
     per_frame: Collection[str] = ()
     related: Collection[str] = ()
+    data_set_files: Collection[str] = ()
+    picks: bool = False
 
     def writes(self, subfolder: str, relative: Path) -> bool:
+        if subfolder == "plots":
+            return relative.as_posix() in self._plot_names
+        if self.picks:
+            return False
         if subfolder in self.forms and relative.as_posix() in self._file_names:
             return True
         return (
@@ -45,6 +54,10 @@ class Plan:
     @cached_property
     def _file_names(self) -> set[str]:
         return {f"{job.name}{'.png' if job.frames is None else '.mp4'}" for job in self.jobs}
+
+    @cached_property
+    def _plot_names(self) -> set[str]:
+        return {f"{job.name}.png" for job in self.jobs if job.frames is not None}
 
     @cached_property
     def _frame_folders(self) -> set[str]:
@@ -77,26 +90,53 @@ class OutputFolder:
     """Made by `claim`. `kept` lists the user's files that stood where a result should go."""
 
     def __init__(self, out: Path, plan: Plan) -> None:
-        self.path, self._plan, self._maker, self._forms = out, plan, plan.maker, plan.forms
+        self.path, self._plan, self.maker, self._forms = out, plan, plan.maker, plan.forms
         self.kept: list[Path] = []
         self._marker = read_marker(out)
         self._outdated = [name for name in dict.fromkeys([*plan.forms, *plan.related]) if self._is_outdated(name)]
+        self._ledger = Ledger(out)
+        self._earlier_data_set = self._data_set_to_replace()
         self._refuse_inputs()
-        self._earlier = {path: _modified(path) for name in self._outdated for path in self._earlier_results(name)}
+        earlier = [path for name in self._outdated for path in self._earlier_results(name)]
+        self._earlier = {path: _modified(path) for path in (*earlier, *self._earlier_data_set)}
         self._mutex, self._taken_over = threading.Lock(), False
         self._swept: set[Path] = set()
 
     @contextmanager
-    def writing(self, job: Job, subfolder: str, name: str) -> Iterator[Path]:
-        """Yield a path to write. If the block ends well, the file is stamped and becomes `subfolder/name`."""
+    def writing(self, job: Job, subfolder: str, name: str, picked: bool = False) -> Iterator[Path]:
+        """Yield a path to write. If the block ends well, the file is stamped and becomes `subfolder/name`.
+
+        A `picked` frame's file is a part of the data set, unless a run over all frames had made it before.
+        """
         path = self.path / subfolder / name
         self._sweep(path.parent)
         with suppress(_UsersFile), atomic(path) as partial:
             yield partial
             add_stamp(partial, self._stamp(job, subfolder))
-            self._take_over()
+            self.take_over()
             if self.keeps(path):
                 raise _UsersFile
+            if picked and not path.exists():
+                self._record(job, path, partial)
+
+    @contextmanager
+    def recording(self, job: Job | None, name: str) -> Iterator[Path]:
+        """Like `writing`, for a file of a data set. It gets no stamp, and goes into the ledger instead."""
+        path = self.path / name
+        self._sweep(path.parent)
+        with suppress(_UsersFile), atomic(path) as partial:
+            yield partial
+            self.take_over()
+            if os.path.lexists(path):
+                if not path.is_file() or checksum(path) != checksum(partial):
+                    self.kept.append(path)
+                raise _UsersFile
+            self._record(job, path, partial)
+
+    def remove_with_earlier(self, path: Path) -> None:
+        """Have a file go when another maker's results do."""
+        if path.exists():
+            self._earlier[path] = _modified(path)
 
     def keeps(self, path: Path) -> bool:
         """Whether a file of the user's is at `path`. If so, it joins `kept`."""
@@ -117,30 +157,57 @@ class OutputFolder:
             if self.holds_result(job, subfolder, name) and is_unchanged(path):
                 path.unlink()
 
+    def _record(self, job: Job | None, path: Path, content: Path) -> None:
+        entry = Entry(path.relative_to(self.path).as_posix(), self.maker, job.name if job else None, checksum(content))
+        with self._mutex:
+            self._ledger.append(entry)
+
+    def _data_set_to_replace(self) -> set[Path]:
+        """A data set is one run's work, and is replaced as a whole or not at all."""
+        if not self._plan.data_set_files:
+            others = (path for path, entry in self._ledger.entries.items() if entry.maker != self.maker)
+            if self._plan.related and (other := next(filter(Path.exists, others), None)):
+                raise NightsegError(
+                    f"{other} comes from another model, and this run would not replace it. To keep results from "
+                    "mixing, choose another --out."
+                )
+            return set()
+        files = set(replaceable_data_set(self.path, self._ledger, {job.name for job in self._plan.jobs}))
+        for path in (self.path / name for name in self._plan.data_set_files):
+            if os.path.lexists(path) and path not in files:
+                raise NightsegError(f"{path} was not written by nightseg. Choose another --out, or move the file away.")
+        return files
+
     def _stamp(self, job: Job, subfolder: str) -> Stamp:
-        return Stamp(self._maker, self._forms[subfolder], digest(job.source.name))
+        return Stamp(self.maker, self._forms[subfolder], digest(job.source.name))
 
     def _is_outdated(self, subfolder: str) -> bool:
         """Whether it may hold files of another maker, or of another form than the one to be written there."""
         origin = self._marker.get(subfolder)
         if subfolder in self._forms:
-            return origin != (self._maker, self._forms[subfolder])
-        return origin is not None and origin[:1] != (self._maker,)
+            return origin != (self.maker, self._forms[subfolder])
+        return origin is not None and origin[:1] != (self.maker,)
 
     def _refuse_inputs(self) -> None:
         tops = {subfolder: (self.path / subfolder).resolve() for subfolder in self._forms}
+        replaced = {path.resolve() for path in self._earlier_data_set}
         for job in self._plan.jobs:
+            if not isinstance(job.source, Path):
+                continue
             source = job.source.resolve()
             for subfolder, top in tops.items():
-                if source.is_relative_to(top) and self._plan.writes(subfolder, source.relative_to(top)):
+                written = source.is_relative_to(top) and self._plan.writes(subfolder, source.relative_to(top))
+                if written or source in replaced:
                     raise NightsegError(f"{job.source} is an input, and would be overwritten. Choose another --out.")
 
     def _earlier_results(self, subfolder: str) -> Iterator[Path]:
         """Another maker's files, which may go only if none was changed and every one is made again."""
         top, listed = self.path / subfolder, self._marker.get(subfolder)
         for path in media_in(top):
+            if path in self._earlier_data_set:
+                continue
             stamp = read_stamp(path)
-            if stamp and (stamp.maker, stamp.form) == (self._maker, self._forms.get(subfolder, stamp.form)):
+            if stamp and (stamp.maker, stamp.form) == (self.maker, self._forms.get(subfolder, stamp.form)):
                 continue
             if path.is_symlink() or not (is_unchanged(path) or (listed == () and is_unstamped_result(path, subfolder))):
                 raise NightsegError(
@@ -156,18 +223,20 @@ class OutputFolder:
                 )
             yield path
 
-    def _take_over(self) -> None:
+    def take_over(self) -> None:
         """Earlier results go when the first new one is ready, and all at once, so a stopped run leaves no mixture."""
         with self._mutex:
             if self._taken_over:
                 return
             for path, modified in self._earlier.items():
-                if _modified(path) == modified:  # a long video leaves time for an edit
+                if modified is not None and _modified(path) == modified:  # a long video leaves time for an edit
                     path.unlink()
+            if self._plan.data_set_files:
+                self._ledger.clear()
             if self._earlier:
                 log.info("These results replace the %d earlier files in %s.", len(self._earlier), self.path)
             marker = {name: origin for name, origin in self._marker.items() if name not in self._outdated}
-            write_marker(self.path, marker | {name: (self._maker, form) for name, form in self._forms.items()})
+            write_marker(self.path, marker | {name: (self.maker, form) for name, form in self._forms.items()})
             self._earlier, self._taken_over = {}, True
 
     def _sweep(self, folder: Path) -> None:

@@ -1,189 +1,146 @@
-"""Segmenting pictures, folders and videos into files. Reading, the model and writing overlap."""
+"""Segmenting pictures, folders, videos and live sources into files."""
 
 import hashlib
-import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+import os
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
-
-import cv2
-import numpy as np
 
 from nightseg.data.class_groups import ClassesLike
-from nightseg.data.pictures import read_with_transparency
-from nightseg.data.stamps import digest
-from nightseg.data.video import (
-    Timing,
-    VideoHeader,
-    VideoWriter,
-    count_frames,
-    describe_video,
-    read_video,
-    with_square_pixels,
-)
-from nightseg.errors import NightsegError, choose
+from nightseg.data.live import RETRY_SECONDS, live_source
+from nightseg.data.pictures import Picture
+from nightseg.data.stamps import PICTURE, digest
+from nightseg.errors import NightsegError, UsageError, choose
 from nightseg.files import PathLike
 from nightseg.locate import find
-from nightseg.predict.formats import CONFIDENCE, FORMATS, OVERLAY, Writer
-from nightseg.predict.jobs import Job, find_jobs, raise_failures, read_all
+from nightseg.predict import picking
+from nightseg.predict.annotations import ANNOTATORS, Annotator
+from nightseg.predict.formats import CONFIDENCE, FORMATS, overlay_writer
+from nightseg.predict.jobs import Job, find_jobs, raise_failures
 from nightseg.predict.load import ModelLike, load
-from nightseg.predict.outputs import OutputFolder, Plan, claim
-from nightseg.predict.result import Result
+from nightseg.predict.outputs import Plan, claim
+from nightseg.predict.overlays import OPACITY, Style, class_indices
 from nightseg.predict.segmenter import Segmenter
 from nightseg.predict.sizing import SizeLike, parse_size
 from nightseg.predict.users_files import LABEL_SUBFOLDERS
-from nightseg.progress import threaded, track
+from nightseg.predict.writing import Run, Wanted, uninterrupted
 
-_SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence")
-
-log = logging.getLogger(__name__)
+_SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence", "plots")
 
 
 def segment(
-    inputs: PathLike | Sequence[PathLike],
+    inputs: PathLike | int | Sequence[PathLike | int],
     model: ModelLike = "default",
     out: PathLike = "out",
     *,
     classes: ClassesLike | None = None,
     size: SizeLike | None = None,
+    ignore: Picture | None = None,
+    smooth: bool = True,
     overlays: bool = True,
+    opacity: float = OPACITY,
+    outlines: bool = False,
+    side_by_side: bool = False,
+    only: str | Collection[str] | None = None,
+    legend: bool = True,
     confidence: bool = False,
     video_masks: bool = False,
     format: str = "indices",
+    pick: int | None = None,
+    retry: float = RETRY_SECONDS,
+    duration: float | None = None,
     device: str | None = None,
 ) -> int:
-    """Write `out/masks` and `out/overlays` for pictures, folders and videos, and return how many inputs there were.
+    """Write `out/masks`, `out/overlays` and `out/frames.csv`, and return how many inputs there were.
 
-    `classes` merges the model's classes, and `size` sets what it sees, as in `load`.
-    `format` is "indices", "cityscapes" (label ids), or "dark-zurich" or "acdc" (their servers' layouts).
+    `inputs` are pictures, folders and videos, or one camera or stream. That is read until Ctrl-C or for `duration`
+    seconds, and is retried for `retry` seconds when it is lost. Videos are smoothed over time unless `smooth` is off.
+    `classes`, `size` and `ignore` are as in `load`, and the overlays' options as in `Result.overlay`.
+    `format` is "indices", a benchmark's ("cityscapes", "dark-zurich", "acdc"), or a labelling tool's ("coco", "cvat",
+    "labelme", "label-studio", "yolo"). `pick` writes only that many frames, those most worth labelling, as a data set.
     An unreadable input does not stop the others; it is named in the error that is raised at the end. So is a result
     that was changed since it was written, which is kept.
     """
     out, in_format = Path(out), choose("format", format, FORMATS)
-    size = None if size is None else parse_size(size)
+    size, style = None if size is None else parse_size(size), Style(opacity, outlines, side_by_side)
+    annotator_type = _annotator_type(format, pick)
     failures: list[str] = []
-    jobs = find_jobs(inputs, videos=True, failures=failures)
-    loaded = load(model, classes=classes, size=size, device=device)
+    listed = [inputs] if isinstance(inputs, str | os.PathLike | int) else list(inputs)
+    live = _live_job(listed, out, retry, duration)
+    jobs = [live] if live else find_jobs([entry for entry in listed if not isinstance(entry, int)], True, failures, out)
+    loaded = load(model, classes=classes, size=size, ignore=ignore, device=device)
     segmenter, labels = in_format(loaded)
+    class_list = segmenter.card.class_list
+    style = replace(style, shown=class_indices(only, class_list))
+
     extras = {"confidence": CONFIDENCE} if confidence else {}
-    writers = labels | extras | ({"overlays": OVERLAY} if overlays else {})
-    frame_writers = (labels if video_masks or not overlays or format != "indices" else {}) | extras
-    forms = {subfolder: writer.form for subfolder, writer in writers.items()}
+    wanted = Wanted(
+        picture_writers=labels | extras | ({"overlays": overlay_writer(style, legend)} if overlays else {}),
+        frame_writers=(labels if video_masks or not overlays or format != "indices" else {}) | extras,
+        video_style=style if overlays and not pick else None,
+        legend=legend,
+        smooth=smooth,
+        annotator=annotator_type(class_list) if annotator_type else None,
+        pick=pick,
+    )
+    pictures, clips = [job for job in jobs if job.frames is None], [job for job in jobs if job.frames is not None]
+    forms = {subfolder: writer.form for subfolder, writer in wanted.picture_writers.items()}
+    forms |= {"plots": PICTURE} if clips else {}
+    data_set_files = annotator_type.files if annotator_type else ()
+    plan = Plan(_identity(loaded), jobs, forms, wanted.frame_writers, _SUBFOLDERS, data_set_files, bool(pick))
     total = len(jobs) + len(failures)
 
-    with claim(out, Plan(_identity(loaded), jobs, forms, frame_writers, _SUBFOLDERS)) as folder:
-        _segment_pictures(segmenter, [job for job in jobs if job.frames is None], folder, writers, failures)
-        for job in (job for job in jobs if job.frames is not None):
-            try:
-                _segment_video(segmenter, job, folder, frame_writers, overlays)
-            except NightsegError as error:
-                failures.append(str(error))
+    with claim(out, plan) as folder:
+        run = Run(segmenter, jobs, folder, wanted)
+        try:
+            if pictures:
+                run.segment_pictures(pictures, failures)
+            for job in clips:
+                try:
+                    run.segment_clip(job)
+                except NightsegError as error:
+                    failures.append(str(error))
+        except KeyboardInterrupt:
+            if not (live and run.has_results):  # it is how a live run ends
+                raise
+        finally:
+            uninterrupted(run.close)
     raise_failures(failures, folder.kept, total, out)
     return len(jobs)
 
 
+def _annotator_type(format: str, pick: int | None) -> type[Annotator] | None:
+    if pick is None:
+        return ANNOTATORS.get(format)
+    picking.check_count(pick)
+    if format != "indices" and format not in ANNOTATORS:
+        raise UsageError(f"--pick writes a data set, so its format is one of: indices, {', '.join(ANNOTATORS)}.")
+    return ANNOTATORS.get(format, Annotator)
+
+
+def _live_job(inputs: Sequence[PathLike | int], out: Path, retry: float, duration: float | None) -> Job | None:
+    """A recording cannot be made again, so its name holds the time, and no later run replaces it."""
+    source = next(filter(None, map(live_source, inputs)), None)
+    if source is None:
+        if duration is not None:
+            raise UsageError("--duration is for a camera or a stream, and the inputs are files.")
+        return None
+    if len(inputs) > 1:
+        raise UsageError(f"{source} is live, so it must be the only input. Run nightseg once for each.")
+    first = f"{source.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (first if number == 1 else f"{first}-{number}" for number in count(1))
+    name = next(name for name in names if not (out / "plots" / f"{name}.png").exists())
+    return Job(replace(source, retry=retry, duration=duration), name, name)
+
+
 def _identity(model: Segmenter) -> str:
-    """A digest of the weights, classes and size. A name would not do: weights change, and files are moved."""
+    """A digest of the weights, classes, size and ignored area. A name would not do: weights change, and files move."""
     weights = model.name
     if file := find(model.name):
         with file.open("rb") as content:
             weights = hashlib.file_digest(content, "sha256").hexdigest()
-    groups = model.class_groups
+    groups, area = model.class_groups, model.ignored_area
     merging = groups and (sorted(groups.stated.items()), sorted(groups.implied.items()))
-    return digest(weights, model.card, merging, *([model.size] if model.size else []))
-
-
-def _segment_pictures(
-    segmenter: Segmenter, jobs: Sequence[Job], folder: OutputFolder, writers: dict[str, Writer], failures: list[str]
-) -> None:
-    def read(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-        pixels, transparent = read_with_transparency(path)
-        return segmenter.checked(pixels, path), transparent
-
-    def finish(done: tuple[tuple[Job, np.ndarray | None], Result]) -> None:
-        (job, transparent), result = done
-        result.ignored = transparent
-        _write(folder, writers, job, job.name, result)
-
-    if jobs:
-        pictures = (((job, transparent), pixels) for job, (pixels, transparent) in read_all(jobs, read, failures))
-        _run(track(threaded(finish, segmenter.predict_tagged(pictures)), "Segmenting", len(jobs)))
-
-
-def _segment_video(
-    segmenter: Segmenter, job: Job, folder: OutputFolder, writers: dict[str, Writer], overlay: bool
-) -> None:
-    header = describe_video(job.source)
-    overlay = overlay and not folder.keeps(folder.path / "overlays" / f"{job.name}.mp4")
-    faults: list[NightsegError] = []
-    count = 0
-
-    def read() -> Iterator[tuple[tuple[int, Timing, np.ndarray], np.ndarray]]:
-        nonlocal count
-        try:
-            for stored, timing in read_video(job.source):
-                shown = segmenter.checked(with_square_pixels(stored, header.pixel_aspect), job.source)
-                yield (count, timing, stored), shown
-                count += 1
-        except NightsegError as error:
-            if not count:
-                raise
-            faults.append(error)  # held back until the frames before it are written
-
-    def finish(done: tuple[tuple[int, Timing, np.ndarray], Result]) -> tuple[np.ndarray, Timing]:
-        (index, timing, stored), result = done
-        if stored.shape != result.picture.shape:
-            result.mask = cv2.resize(result.mask, stored.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            result.picture = stored
-        _write(folder, writers, job, f"{job.frames}/{index:06}", result)
-        return result.overlay_pixels() if overlay else result.mask, timing
-
-    finished = track(threaded(finish, segmenter.predict_tagged(read())), job.source.name, header.frames or None)
-    if overlay:
-        _write_overlay_video(folder, job, header, finished)
-    elif writers:
-        _run(finished)
-    if faults:
-        raise faults[0]
-    for subfolder in writers:
-        folder.remove_frames(job, subfolder, count)
-
-
-def _write_overlay_video(
-    folder: OutputFolder, job: Job, header: VideoHeader, frames: Iterable[tuple[np.ndarray, Timing]]
-) -> None:
-    """After Ctrl-C the frames so far are kept, unless an earlier run got further."""
-    name = f"{job.name}.mp4"
-    path = folder.path / "overlays" / name
-    with ExitStack() as open_file:
-        partial = open_file.enter_context(folder.writing(job, "overlays", name))
-        video = open_file.enter_context(closing(VideoWriter(partial, header.rate, header.pixel_aspect)))
-        try:
-            _run(threaded(lambda frame: video.write(*frame), frames, threads=1))
-        except KeyboardInterrupt:
-            if video.frames > (count_frames(path) if folder.holds_result(job, "overlays", name) else 0):
-                _uninterrupted(open_file.pop_all().close)
-                log.warning("%s holds the first %d frames.", path, video.frames)
-            raise
-        _uninterrupted(open_file.pop_all().close)
-
-
-def _write(folder: OutputFolder, writers: dict[str, Writer], job: Job, name: str, result: Result) -> None:
-    for subfolder, writer in writers.items():
-        with folder.writing(job, subfolder, f"{name}.png") as path:
-            writer.write(path, result)
-
-
-def _run(steps: Any) -> None:
-    """Run a generator to its end. If that is interrupted, its threads finish before this returns."""
-    with closing(steps):
-        for _ in steps:
-            pass
-
-
-def _uninterrupted(work: Callable[[], object]) -> None:
-    """Signals reach only the main thread, which waits for the other even then."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(work).result()
+    return digest(weights, model.card, merging, *filter(None, [model.size, area and area.checksum]))

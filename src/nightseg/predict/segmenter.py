@@ -1,9 +1,11 @@
 """The one predictor. It owns size, tiles and classes, whichever runtime is behind it."""
 
 import copy
+import dataclasses
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, cast, overload
@@ -14,14 +16,18 @@ from msgspec.structs import replace
 
 from nightseg.card import Card
 from nightseg.data.class_groups import ClassesLike, ClassGroups, read_class_groups
+from nightseg.data.live import RETRY_SECONDS, LiveSource, live_source
 from nightseg.data.media import find_media
 from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, resize_frame
-from nightseg.data.video import describe_video, is_video, read_video, with_square_pixels
+from nightseg.data.video import is_video
 from nightseg.errors import NightsegError, UsageError
 from nightseg.files import PathLike
+from nightseg.predict.clips import segment_clip
+from nightseg.predict.ignoring import IgnoredArea, filled_in
 from nightseg.predict.logits import merge_logits
 from nightseg.predict.result import Result
 from nightseg.predict.sizing import MAX_UNTILED_PIXELS, AskedSize, SizeLike, parse_size, seen_size
+from nightseg.predict.smoothing import Smoother
 from nightseg.predict.tiles import blend, tile_windows
 from nightseg.progress import cores, threaded
 from nightseg.runtimes.base import Runtime
@@ -49,6 +55,7 @@ class Segmenter:
         """How it was made, from what data, and on what terms."""
         self.size: AskedSize | None = None
         self.class_groups: ClassGroups | None = None
+        self.ignored_area: IgnoredArea | None = None
         # For each of `classes`, the network's outputs that it sums. None unless classes were merged.
         self._members: list[list[int]] | None = None
 
@@ -97,6 +104,17 @@ class Segmenter:
             raise UsageError(f"{self.name} must see a picture in one piece. Give a size of at most 3840x2160.")
         return sized
 
+    def with_ignored(self, mask: Picture | None) -> Self:
+        """This model blind to where `mask` is white or true. Those pixels get 255, and count in no statistic.
+
+        The mask has the frames' shape, at any size. None changes nothing. The two models share their weights.
+        """
+        if mask is None:
+            return self
+        masked = copy.copy(self)
+        masked.ignored_area = IgnoredArea(mask)
+        return masked
+
     @overload
     def segment(  # type: ignore[overload-overlap]  # a path is a sequence too, and is taken as one picture
         self, picture: Picture, *, size: SizeLike | None = None, bgr: bool = False
@@ -120,34 +138,49 @@ class Segmenter:
         return next(model._finished([model._read(cast(Picture, picture), bgr)]))
 
     def stream(
-        self, source: PathLike | Iterable[Picture], *, size: SizeLike | None = None, bgr: bool = False
+        self,
+        source: PathLike | int | Iterable[Picture],
+        *,
+        size: SizeLike | None = None,
+        bgr: bool = False,
+        smooth: bool = True,
+        retry: float = RETRY_SECONDS,
     ) -> Iterator[Result]:
         """A result for each frame of a video, a folder or any iterable of pictures, in order and with flat memory.
 
-        An iterable is asked for a frame only when its result is wanted, so a live source gets no delay.
+        Frames are smoothed over time unless `smooth` is off; a folder's pictures never are. A camera's index or device,
+        or a stream's address, gives its newest frame each time, and is retried for `retry` seconds when it is lost.
+        An iterable is asked for a frame only when its result is wanted.
         """
         model = self.with_size(size)
+        if live := live_source(source):
+            return model._clip(dataclasses.replace(live, retry=retry), smooth)
         if isinstance(source, str | os.PathLike):
-            return model._finished(model._frames_of(_files_in(Path(source))))
+            return model._results_of(_files_in(Path(source)), smooth)
         one_picture = isinstance(source, bytes | bytearray) or getattr(source, "ndim", 4) < 4 or hasattr(source, "read")
         if one_picture or not isinstance(source, Iterable):
             kind = type(source).__name__
             raise UsageError(f"stream takes a video's path, a folder or an iterable of frames, not one {kind}.")
         # Copied, since a camera may fill the same array again.
-        return (model.segment(one.copy() if isinstance(one, np.ndarray) else one, bgr=bgr) for one in source)
+        results = (model.segment(one.copy() if isinstance(one, np.ndarray) else one, bgr=bgr) for one in source)
+        return map(Smoother(), results) if smooth else results
 
     def _read(self, picture: Picture, bgr: bool = False) -> _Frame:
         pixels, transparent = read_with_transparency(picture, bgr)
         return self.checked(pixels, picture), transparent
 
-    def _frames_of(self, files: Iterable[Path]) -> Iterator[_Frame]:
-        for file in files:
-            if is_video(file):
-                aspect = describe_video(file).pixel_aspect
-                for pixels, _ in read_video(file):
-                    yield self.checked(with_square_pixels(pixels, aspect), file), None
+    def _results_of(self, files: Iterable[Path], smooth: bool) -> Iterator[Result]:
+        for are_videos, group in groupby(files, is_video):
+            if are_videos:
+                for video in group:
+                    yield from self._clip(video, smooth)
             else:
-                yield self._read(file)
+                yield from self._finished(map(self._read, group))
+
+    def _clip(self, source: Path | LiveSource, smooth: bool) -> Iterator[Result]:
+        with closing(segment_clip(self, source, smooth)) as clip:
+            for _, result in clip:
+                yield result
 
     def _finished(self, frames: Iterable[_Frame]) -> Iterator[Result]:
         """Results with their masks. A frame that cannot be read is raised after the results before it."""
@@ -161,7 +194,7 @@ class Segmenter:
                 faults.append(error)
 
         for transparent, result in self.predict_tagged(until_fault()):
-            result.ignored = transparent
+            result.ignore(transparent)
             _ = result.mask
             yield result
         if faults:
@@ -177,6 +210,8 @@ class Segmenter:
             raise NightsegError(
                 f"{name} is grey, and this model's invariant sees nothing without colour. Use a model on rgb, W or E."
             )
+        if self.ignored_area:
+            self.ignored_area.check_fits(pixels, name)
         self._seen_size(pixels, name)
         return pixels
 
@@ -212,6 +247,9 @@ class Segmenter:
         """Segment pictures from `read`, of one size and type."""
         size = self._seen_size(pictures[0], "The picture")
         frames = [resize_frame(picture, size) for picture in pictures]
+        ignored = self.ignored_area.at(pictures[0].shape) if self.ignored_area else None
+        if ignored is not None:
+            frames = [filled_in(frame, ignored) for frame in frames]
         windows = tile_windows(size, self.card.size)
         if len(windows) > 1 and self.runtime.resizable and self.card.works_in_tiles:
             batch = [blend(self.runtime.tile_logits(frame, windows), windows, size) for frame in frames]
@@ -219,7 +257,8 @@ class Segmenter:
             batch = list(self.runtime.logits(np.stack(frames)))
         if self._members is not None:
             batch = [merge_logits(logits, self._members) for logits in batch]
-        return [Result(picture, self.card.class_list, logits) for picture, logits in zip(pictures, batch, strict=True)]
+        classes = self.card.class_list
+        return [Result(picture, classes, logits, ignored) for picture, logits in zip(pictures, batch, strict=True)]
 
     def _seen_size(self, pixels: np.ndarray, name: str) -> tuple[int, int]:
         height, width = pixels.shape[:2]

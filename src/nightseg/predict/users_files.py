@@ -1,5 +1,6 @@
 """Recognising the user's files around an output folder: data sets, and edits to results that carry no stamp."""
 
+import os
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from nightseg.data.classes import Classes
 from nightseg.data.layouts import open_splits
+from nightseg.data.ledger import Ledger
 from nightseg.data.masks import open_mask, write_mask
 from nightseg.data.media import is_label_folder, is_picture_folder
 from nightseg.data.pictures import is_picture, write_picture
@@ -18,6 +20,8 @@ from nightseg.errors import NightsegError
 from nightseg.files import subfolders, walk
 
 LABEL_SUBFOLDERS = ("masks", "labelTrainIds", "labelTrainIds_invalid")
+# What a labelling tool may have sent back for the pictures of a data set.
+_EXPORT_SUFFIXES = (".json", ".xml", ".zip")
 
 
 def media_in(folder: Path) -> Iterator[Path]:
@@ -37,6 +41,26 @@ def refuse_data_set(out: Path, written: Collection[str]) -> None:
             f"{out} holds labels that were not written by nightseg, and predictions would be taken for more of them. "
             "Choose another --out."
         )
+
+
+def replaceable_data_set(out: Path, ledger: Ledger, names: Collection[str]) -> list[Path]:
+    """The files of the data set that an earlier run wrote, if a run on the inputs `names` may replace it as a whole."""
+    files = [path for path in ledger.entries if os.path.lexists(path)]
+    if not files:
+        return []
+    beside = [*out.iterdir(), *walk(out / "annotations")]
+    exports = [path for path in beside if path.suffix.lower() in _EXPORT_SUFFIXES and path not in ledger.entries]
+    if users := exports or [path for path in files if not ledger.is_unchanged(path)]:
+        raise NightsegError(
+            f"{users[0]} was not written by nightseg, or has been changed since, so the data set there is not "
+            "replaced. Choose another --out."
+        )
+    if other := next((path for path in files if (job := ledger.entries[path].job) and job not in names), None):
+        raise NightsegError(
+            f"{other} belongs to a data set of other inputs, and this run would not replace it. Give all the inputs "
+            "in one run, or choose another --out."
+        )
+    return files
 
 
 def _holds_labels(folder: Path) -> bool:
@@ -60,8 +84,11 @@ def _has_pictures_and_labels(folder: Path) -> bool:
     if not any(map(is_picture_folder, children)):
         return False
     unstamped = [name for name, origin in read_marker(folder).items() if not origin]
+    ledger = Ledger(folder)
     return any(
-        not is_unchanged(path) and not (child.name in unstamped and is_unstamped_result(path, child.name))
+        not is_unchanged(path)
+        and not ledger.is_unchanged(path)
+        and not (child.name in unstamped and is_unstamped_result(path, child.name))
         for child in filter(is_label_folder, children)
         for path in walk(child)
     )

@@ -4,7 +4,7 @@ A layout is a function from a folder to its splits, each a function that opens i
 It answers only on evidence, since a wrong guess would train on wrong labels.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from nightseg.data.layouts import (
     cityscapes,
     classification,
     coco,
+    cvat,
     label_studio,
     labelme,
     mapillary,
@@ -23,11 +24,12 @@ from nightseg.data.layouts import (
     voc,
 )
 from nightseg.data.layouts.class_lists import check_against_class_list
-from nightseg.data.layouts.pairing import Splits, leave_out_wrong_sizes
+from nightseg.data.layouts.pairing import Splits, holds_predictions, leave_out_wrong_sizes
 from nightseg.data.layouts.unknown import unknown_layout
 from nightseg.data.masks import MAX_CLASSES
+from nightseg.data.stamps import is_unchanged, read_marker
 from nightseg.errors import NightsegError, unknown
-from nightseg.files import PathLike, subfolders
+from nightseg.files import PathLike, subfolders, walk
 
 _LAYOUTS = (
     ultralytics.ultralytics,
@@ -44,12 +46,21 @@ _LAYOUTS = (
     camvid.coloured,
     label_studio.label_studio,
     coco.coco,
+    cvat.cvat,
     labelme.labelme,
     ultralytics.polygons_without_yaml,
     cityscapes.gta5,
     plain.with_other_folder_names,
     classification.aloi,
 )
+# The file that marks the pre-annotations of `segment` in each layout.
+_PRE_ANNOTATIONS = {
+    ultralytics.ultralytics: "data.yaml",
+    label_studio.label_studio: "tasks.json",
+    coco.coco: "annotations.json",
+    cvat.cvat: "annotations.xml",
+    labelme.labelme: "labels.txt",
+}
 # The split that each purpose takes when the user names none, best first. "" is a data set without splits.
 _PREFERRED = {
     "train": ("train", "training", "", "default"),
@@ -110,14 +121,36 @@ def _recognise(path: Path) -> Splits:
 
 
 def _directly(path: Path) -> Splits:
-    return _held_to_class_list(path, next((splits for layout in _LAYOUTS if (splits := layout(path))), {}))
+    return _held_to_class_list(path, next((splits for layout in _in_order(path) if (splits := layout(path))), {}))
+
+
+def _in_order(path: Path) -> Sequence[Callable[[Path], Splits]]:
+    """Among the results of `segment`, a tool's export counts first, then the pre-annotations, and the masks last."""
+    if not (path.is_dir() and holds_predictions(path)):
+        return _LAYOUTS
+    written = [layout for layout, name in _PRE_ANNOTATIONS.items() if (path / name).is_file()]
+    last = [*written, plain.plain, plain.with_other_folder_names]
+    return [*(layout for layout in _LAYOUTS if layout not in last), *last]
 
 
 def _held_to_class_list(folder: Path, splits: Splits) -> Splits:
     def open_split(opener: Callable[[], Dataset]) -> Dataset:
-        return check_against_class_list(opener(), folder)
+        dataset = check_against_class_list(opener(), folder)
+        dataset.faults += _unread_corrections(dataset, folder / "masks")
+        return dataset
 
     return {name: partial(open_split, opener) for name, opener in splits.items()}
+
+
+def _unread_corrections(dataset: Dataset, masks: Path) -> list[str]:
+    """`segment` writes masks beside its pre-annotations, and an edit to one of those would count for nothing."""
+    if "masks" not in read_marker(masks.parent) or any(isinstance(frame.label, Path) for frame in dataset.frames):
+        return []
+    return [
+        f"{path} was changed, but the labels here are the {dataset.layout} shapes. Correct those, and delete the mask."
+        for path in walk(masks)
+        if not is_unchanged(path)
+    ]
 
 
 @contextmanager

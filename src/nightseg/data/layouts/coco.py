@@ -11,7 +11,7 @@ from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Dataset, Frame, Size
 from nightseg.data.layouts import shapes
 from nightseg.data.layouts.class_lists import find_class_list
-from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, child, has_json_key
+from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, child, has_json_key, without_pre_annotations
 from nightseg.data.layouts.shapes import Runs, ShapeClasses, ShapeError
 from nightseg.files import read_json, walk
 
@@ -55,7 +55,7 @@ def coco(root: Path) -> Splits:
     files = [path for path in files if has_json_key(path, "categories", "category_id")]
     # Label Studio's YOLO export has a notes.json of categories alone.
     files = [path for path in files if path.name != "notes.json"]
-    files = [path for path in files if path.name.startswith("instances")] or files
+    files = without_pre_annotations([path for path in files if path.name.startswith("instances")] or files)
     top = root if root.is_dir() else root.parent.parent if root.parent.name == "annotations" else root.parent
     if len(files) == 1:
         return {"": partial(_open, files[0], top)}

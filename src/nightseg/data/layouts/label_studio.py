@@ -14,7 +14,14 @@ import numpy as np
 from nightseg.data.dataset import Dataset, Frame, Size
 from nightseg.data.layouts import shapes
 from nightseg.data.layouts.class_lists import find_class_list
-from nightseg.data.layouts.pairing import Splits, caseless, has_json_key, unlabelled_note
+from nightseg.data.layouts.pairing import (
+    Splits,
+    caseless,
+    has_json_key,
+    unlabelled_note,
+    users_pictures,
+    without_pre_annotations,
+)
 from nightseg.data.layouts.shapes import Runs, ShapeClasses, ShapeError
 from nightseg.data.masks import open_mask
 from nightseg.data.pictures import is_picture
@@ -57,7 +64,12 @@ class _Annotation(msgspec.Struct):
 class _Task(msgspec.Struct):
     data: dict[str, Any]
     id: int = 0
-    annotations: list[_Annotation] = []
+    annotations: list[_Annotation] | None = None  # an export always has the key
+
+
+class _TaskToImport(msgspec.Struct):
+    data: dict[str, Any]
+    predictions: list[_Annotation] = []
 
 
 def holds_regions(folder: Path) -> bool:
@@ -67,7 +79,7 @@ def holds_regions(folder: Path) -> bool:
 
 def label_studio(root: Path) -> Splits:
     files = [root] if root.is_file() else sorted(root.iterdir())
-    exports = [path for path in files if has_json_key(path, "brushlabels", "polygonlabels")]
+    exports = without_pre_annotations([path for path in files if has_json_key(path, "brushlabels", "polygonlabels")])
     if len(exports) > 1:
         raise NightsegError(f"{root} holds several exports ({', '.join(path.name for path in exports)}). Name one.")
     if not exports and any(folder.name == "masks" and holds_regions(folder) for folder in subfolders(root)):
@@ -80,21 +92,30 @@ def label_studio(root: Path) -> Splits:
 
 def _open(path: Path) -> Dataset:
     tasks = read_json(path, list[_Task], "Label Studio JSON", shapes.MAX_JSON_BYTES)
+    notes = []
+    if tasks and all(task.annotations is None for task in tasks):
+        to_import = read_json(path, list[_TaskToImport], "Label Studio JSON", shapes.MAX_JSON_BYTES)
+        tasks = [_Task(task.data, number, task.predictions) for number, task in enumerate(to_import, 1)]
+        notes.append(f"{path} holds a model's predictions, which nobody has reviewed. They are read as the labels.")
     pictures, region_files = defaultdict(list), defaultdict(list)
-    for file in filter(is_picture, walk(path.parent)):
+    for file in users_pictures(path.parent):
         if match := _REGION_FILE.fullmatch(file.stem):
             region_files[int(match[1]), int(match[2])].append(file)
         else:
             pictures[caseless(file.name)].append(file)
-    labels = {region.label for task in tasks for one in task.annotations for region in one.result}
+    labels = {region.label for task in tasks for one in task.annotations or () for region in one.result}
     found = ShapeClasses.of(sorted(label for label in labels if label is not None), path, find_class_list(path.parent))
 
     frames, faults, bare, repeated = [], [], [], 0
     for task in tasks:
         address = _picture_address(task)
-        done = [one for one in task.annotations if not one.was_cancelled and any(r.label for r in one.result)]
+        done = [one for one in task.annotations or () if not one.was_cancelled and any(r.label for r in one.result)]
         candidates = pictures[caseless(address.name)] or pictures[_UPLOAD_PREFIX.sub("", caseless(address.name))]
         if len(candidates) > 1:
+            own = [
+                file for file in candidates if f"/{address}".endswith(f"/{file.relative_to(path.parent).as_posix()}")
+            ]
+            candidates = own or candidates
             candidates = [file for file in candidates if file.parent.name == address.parent.name] or candidates
         if not done:
             bare.append(address.name)
@@ -110,7 +131,7 @@ def _open(path: Path) -> Dataset:
             height, width = regions[0].original_height, regions[0].original_width
             draw = partial(_draw, path, address.name, regions, region_files[task.id, newest.id], found.indices)
             frames.append(Frame(candidates[0], draw, (height, width) if height and width else None))
-    notes = [f"{repeated} tasks have several annotations, of which the newest is used."] if repeated else []
+    notes += [f"{repeated} tasks have several annotations, of which the newest is used."] if repeated else []
     return found.dataset("Label Studio", frames, faults, notes + unlabelled_note(bare))
 
 

@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -18,9 +19,8 @@ from PIL import Image, ImageDraw
 from nightseg.data.dataset import Dataset, Frame, Size
 from nightseg.data.layouts import shapes
 from nightseg.data.layouts.class_lists import find_class_list
-from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, caseless, has_json_key, unlabelled_note
+from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, caseless, has_json_key, unlabelled_note, users_pictures
 from nightseg.data.layouts.shapes import ShapeClasses, ShapeError
-from nightseg.data.pictures import is_picture
 from nightseg.errors import NightsegError
 from nightseg.files import atomic, read_json, subfolders, walk
 
@@ -53,7 +53,9 @@ class _Summary:
 
 def labelme(root: Path) -> Splits:
     def holds_labels(folder: Path) -> bool:
-        return any(map(_is_label_file, sorted(folder.glob("*.[jJ][sS][oO][nN]"))[:5]))
+        # The frames of a video lie deeper, in a folder of its name.
+        deeper = islice(walk(folder), 10) if folder.name == "images" else ()
+        return any(map(_is_label_file, [*sorted(folder.glob("*.[jJ][sS][oO][nN]"))[:5], *deeper]))
 
     folders = [folder for folder in subfolders(root)[:50] if holds_labels(folder)]
     if not root.is_dir() or not (folders or holds_labels(root)):
@@ -68,7 +70,7 @@ def labelme(root: Path) -> Splits:
         # One class list for all splits.
         labels = {name for entry in summaries().values() if isinstance(entry, _Summary) for name in entry.labels}
         found = ShapeClasses.of(sorted(labels), root, find_class_list(root, or_labels_txt=True))
-        pictures = [path for path in walk(folder) if is_picture(path)]
+        pictures = users_pictures(folder)
         by_stem = {caseless(str(path.with_suffix(""))): path for path in pictures}
         frames, faults = [], []
         for path, entry in summaries().items():

@@ -4,14 +4,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from nightseg.data.classes import IGNORE, Classes, Encoding
 from nightseg.data.dataset import Dataset, Frame, Size, describe_sizes, evenly_spaced
+from nightseg.data.ledger import Ledger
 from nightseg.data.masks import StoredMask, count_values, open_mask
 from nightseg.data.pictures import is_picture, opened, upright_size
+from nightseg.data.stamps import read_marker, read_stamp
 from nightseg.errors import NightsegError
 from nightseg.files import subfolders, walk
 from nightseg.progress import threaded
@@ -48,6 +51,27 @@ def mentions(path: Path, *words: str) -> bool:
 
 def has_json_key(path: Path, *keys: str) -> bool:
     return path.suffix.lower() == ".json" and mentions(path, *(f'"{key}"' for key in keys))
+
+
+def without_pre_annotations(files: list[Path]) -> list[Path]:
+    """A tool's export counts before the untouched file that nightseg wrote for that tool."""
+    if len(files) < 2:
+        return files
+    return [path for path in files if not Ledger(path.parent).is_unchanged(path)] or files
+
+
+def users_pictures(folder: Path) -> list[Path]:
+    """Without the masks and overlays that nightseg wrote beside them."""
+    return [
+        path
+        for path in walk(folder)
+        if is_picture(path) and (path.relative_to(folder).parts[0] == "images" or not read_stamp(path))
+    ]
+
+
+def holds_predictions(folder: Path) -> bool:
+    """Whether its masks/ came from `segment`. A copy of the folder may have lost the hidden marker."""
+    return "masks" in read_marker(folder) or any(map(read_stamp, islice(walk(folder / "masks"), 20)))
 
 
 def keyed(folder: Path, suffix: str = "") -> list[tuple[str, Path]]:

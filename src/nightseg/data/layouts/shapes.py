@@ -130,10 +130,17 @@ def mask_runs(inside: np.ndarray) -> Runs:
     return np.diff(np.flatnonzero(np.diff(flat, prepend=False)), prepend=0, append=flat.size)
 
 
-def paint_smallest_on_top(shapes: Sequence[tuple[int, list[Runs]]], size: Size) -> np.ndarray:
-    """Paint each shape's parts in its class index. These formats have no order, and a car lies on its road."""
+def paint_smallest_on_top(
+    shapes: Sequence[tuple[int, list[Runs]]], size: Size, layers: Sequence[int] | None = None
+) -> np.ndarray:
+    """Paint each shape's parts in its class index. Within a layer there is no order, and a car lies on its road."""
+
+    def depth(position: int) -> tuple[int, int, int]:
+        index, parts = shapes[position]
+        return layers[position] if layers else 0, -sum(int(runs[1::2].sum()) for runs in parts), index
+
     flat = np.zeros(size[0] * size[1], np.uint8)
-    for index, parts in sorted(shapes, key=lambda shape: (-sum(int(runs[1::2].sum()) for runs in shape[1]), shape[0])):
+    for index, parts in (shapes[position] for position in sorted(range(len(shapes)), key=depth)):
         for runs in parts:
             spanned = runs[1 : len(runs) // 2 * 2]  # from the first pixel inside to the last
             inside = np.repeat(np.arange(len(spanned)) % 2 == 0, spanned)

@@ -13,7 +13,17 @@ from nightseg.data.classes import IGNORE, Classes, Encoding
 from nightseg.data.dataset import Dataset, Frame, Size
 from nightseg.data.layouts import shapes
 from nightseg.data.layouts.class_lists import find_class_list
-from nightseg.data.layouts.pairing import SPLIT_NAMES, Splits, caseless, child, keyed, mentions, paired, resolve_binary
+from nightseg.data.layouts.pairing import (
+    SPLIT_NAMES,
+    Splits,
+    caseless,
+    child,
+    holds_predictions,
+    keyed,
+    mentions,
+    paired,
+    resolve_binary,
+)
 from nightseg.data.layouts.shapes import ShapeClasses, ShapeError
 from nightseg.data.pictures import is_picture
 from nightseg.errors import NightsegError
@@ -48,6 +58,8 @@ def ultralytics(root: Path) -> Splits:
     except msgspec.ValidationError as error:
         raise NightsegError(f"{files[0]} is not an Ultralytics data set file: {error}.") from None
     entries = {name: getattr(config, name) for name in ("train", "val", "test")}
+    if entries["val"] == entries["train"]:  # Ultralytics insists on the key, but that is no validation split
+        del entries["val"]
     return {name: partial(_open, files[0], config, entry) for name, entry in entries.items() if entry}
 
 
@@ -61,7 +73,7 @@ def _open(path: Path, config: _File, entries: str | list[str]) -> Dataset:
             pictures += [(f"{folder}/{key}", picture) for key, picture in own_pictures]
             masks += [(f"{folder}/{key}", mask) for key, mask in keyed(_beside(path, folder, config.masks_dir))]
             polygons += [(f"{folder}/{key}", file) for key, file in _label_files(_beside(path, folder, "labels"))]
-    if polygons and not masks:
+    if polygons and (not masks or holds_predictions(path.parent)):
         return _with_polygons(path, names, pictures, polygons)
 
     classes, own = _classes(path, names)

@@ -40,7 +40,7 @@ def _missing(root: Path, files: list[Path]) -> str:
     if not pictures:
         return "The pictures are missing." + " Unpack its archives." * bool(suffixes & {".zip", ".tar", ".gz", ".7z"})
     if ".xml" in suffixes:
-        return "Labels in XML are not read: export them as masks or as COCO."
+        return "Labels in XML are not read, except CVAT's: export them as masks or as COCO."
     if len({picture.parent for picture in pictures}) == 1:
         return "A folder of masks, or shapes in a known format, is missing."
     if not class_list_files(root):

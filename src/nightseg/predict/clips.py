@@ -1,0 +1,53 @@
+"""The results of a video or a live source, in order."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nightseg.data.live import LiveSource, read_live
+from nightseg.data.video import VideoFrame, describe_video, read_video, with_square_pixels
+from nightseg.errors import NightsegError
+from nightseg.predict.result import Result
+from nightseg.predict.smoothing import Smoother
+
+if TYPE_CHECKING:
+    from nightseg.predict.segmenter import Segmenter
+
+Clip = Generator[tuple[VideoFrame, Result], None, None]
+
+
+def segment_clip(model: "Segmenter", source: Path | LiveSource, smooth: bool) -> Clip:
+    """Each stored frame, with the result for its true shape. A fault is raised after the results before it."""
+    smoother = Smoother() if smooth else None
+    with closing(_from_live(model, source) if isinstance(source, LiveSource) else _from_file(model, source)) as clip:
+        for frame, result in clip:
+            result = smoother(result) if smoother else result
+            result.frame, result.dropped = frame.index, frame.dropped
+            result.seconds = float(frame.timing.start * frame.timing.base)
+            yield frame, result
+
+
+def _from_live(model: "Segmenter", source: LiveSource) -> Clip:
+    """One frame at a time, since any that waited for the model would grow old."""
+    with closing(read_live(source)) as frames:
+        for frame in frames:
+            yield frame, model.predict([model.checked(frame.pixels, source.label)])[0]
+
+
+def _from_file(model: "Segmenter", path: Path) -> Clip:
+    pixel_aspect = describe_video(path).pixel_aspect
+    faults: list[NightsegError] = []
+
+    def until_fault() -> Iterator[tuple[VideoFrame, np.ndarray]]:
+        try:
+            for index, (stored, timing) in enumerate(read_video(path)):
+                yield VideoFrame(stored, index, timing), model.checked(with_square_pixels(stored, pixel_aspect), path)
+        except NightsegError as error:
+            faults.append(error)
+
+    yield from model.predict_tagged(until_fault())
+    if faults:
+        raise faults[0]
