@@ -26,6 +26,7 @@ from nightseg.card import Card, Spec, working_size
 from nightseg.data.classes import CAMVID, CITYSCAPES_IDS
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import write_picture
+from nightseg.locate import BUNDLED
 from nightseg.model.build import build
 from nightseg.nn.representations import REPRESENTATIONS, representation
 from nightseg.runtimes.pytorch import TorchRuntime, to_tensor
@@ -35,7 +36,7 @@ from nightseg.training.recipe import Augment
 from nightseg.training.settings import make_recipe, recipe_content
 from nightseg.training.sources import Source
 
-SIZES = {"480×360": (360, 480), "1920×1080": (1080, 1920), "1237×701": (701, 1237)}
+SIZES = {"480×360": (360, 480), "1920×1080": (1080, 1920), "640×360": (360, 640)}
 _scratch = tempfile.TemporaryDirectory()
 WORK = Path(_scratch.name)
 
@@ -111,12 +112,15 @@ def frames():
             for name in ("fast", "default", "accurate")
             for runtime in ("onnx", "pytorch")
         }
+        models["default of 0.1.0, pytorch"] = partial(nightseg.load, BUNDLED / "format-1/default.safetensors")
         for name in ("fast", "default"):
             models[f"{name}, exported as int8"] = lambda name=name: nightseg.load(exported(name, True))
         models |= {name: partial(untrained, name) for name in ("w-resnet18", "fc-densenet", "deeplab")}
         for name, make in models.items():
             model = make()
-            first, *others = (timed(partial(model.segment, pixels), 0.5, least=2) for pixels in pictures)
+            first = timed(partial(model.segment, pictures[0]), 1, least=2)
+            # A slow network's time hardly depends on the picture's size.
+            others = [timed(partial(model.segment, pixels), 1) if first < 500 else "" for pixels in pictures[1:]]
             yield [name, first, f"{baseline / first:.1f}×", floor(model), *others]
 
     title = f"One frame through model.segment (ms); the floor is at {flops_per_ms / 1e6:.0f} GFLOP/s"

@@ -4,7 +4,7 @@ student: &student
   data: &data [bdd/train, kitti/train, camvid/train]
   target: bdd/night-unlabelled
   recipe: recipes/bundled-default.yaml
-  steps: 250
+  steps: 300
   seeds: [0, 1]
   signals: &night [bdd/night, nuimages/night]
   set: *shared
@@ -14,7 +14,7 @@ no-adapters: {<<: *student, set: {<<: *shared, model.adapters: 0, optimiser.enco
 no-teacher:
   data: *data
   recipe: recipes/bundled-default.yaml
-  steps: 250
+  steps: 300
   seeds: [0, 1]
   signals: *night
   set:
