@@ -36,7 +36,7 @@ from nightseg.training.recipe import Augment
 from nightseg.training.settings import make_recipe, recipe_content
 from nightseg.training.sources import Source
 
-SIZES = {"480×360": (360, 480), "1920×1080": (1080, 1920), "640×360": (360, 640)}
+SIZES = {"480×360": (360, 480), "1920×1080": (1080, 1920), "1237×701": (701, 1237)}
 _scratch = tempfile.TemporaryDirectory()
 WORK = Path(_scratch.name)
 
@@ -89,7 +89,8 @@ def exported(model, int8=False):
 
 @torch.no_grad()
 def frames():
-    pictures = [frame(0, size)[0] for size in SIZES.values()]
+    sizes = {"480×360": (360, 480), "640×360": (360, 640), "1920×1080": (1080, 1920)}
+    pictures = [frame(0, size)[0] for size in sizes.values()]
     reference = build(Spec("W", encoder="resnet101", pretrained=False, head="refinenet"), 19).to(DEVICE).eval()
     baseline = timed(partial(reference, to_tensor(pictures[0], torch.device(DEVICE))))
     square = torch.rand(2048, 2048)
@@ -124,7 +125,7 @@ def frames():
             yield [name, first, f"{baseline / first:.1f}×", floor(model), *others]
 
     title = f"One frame through model.segment (ms); the floor is at {flops_per_ms / 1e6:.0f} GFLOP/s"
-    table(title, ["", "480×360", "gain", "floor", *list(SIZES)[1:]], rows())
+    table(title, ["", "480×360", "gain", "floor", *list(sizes)[1:]], rows())
 
 
 def streams():

@@ -29,12 +29,19 @@ SCORED = {
 }
 
 
-def bundle(name: str, data: Path, run: RunFolder) -> None:
-    recipe = RECIPES / f"bundled-{name}.yaml"
+def train(recipe: Path, data: Path, run: RunFolder, init: Path | None = None) -> Path:
     if run.read_metrics() is None:
         target = data / FOOTAGE if recipe_content(recipe).get("teacher") else None
-        nightseg.train([data / one for one in LABELLED], run.path, recipe=recipe, target=target, resume=run.started)
-    (network, card), path = read_model(run.model), BUNDLED / f"{name}.safetensors"
+        labelled = [data / one for one in LABELLED]
+        nightseg.train(labelled, run.path, recipe=recipe, init=init, target=target, resume=run.started)
+    return run.model
+
+
+def bundle(name: str, data: Path, run: RunFolder) -> None:
+    trained = train(RECIPES / f"bundled-{name}.yaml", data, run)
+    if (second_stage := RECIPES / f"bundled-{name}-finish.yaml").exists():
+        trained = train(second_stage, data, RunFolder(run.path / "finish"), trained)
+    (network, card), path = read_model(trained), BUNDLED / f"{name}.safetensors"
     write_model(path, network, card, half=True)
     write_weightless_graph(path)
     found = nightseg.evaluate([data / one for one in SCORED], path)
