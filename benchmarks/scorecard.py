@@ -58,7 +58,7 @@ def figures(model: Segmenter, dataset: Dataset, darkened: bool) -> dict:
 
 
 def scorecard(model: str | Path, data: Path, signals: list[str]) -> dict[str, dict]:
-    loaded = nightseg.load(model)
+    loaded = nightseg.load(model, runtime="pytorch")
     return {name: figures(loaded, open_dataset(data / name.partition(",")[0]), name == DARKENED) for name in signals}
 
 

@@ -156,7 +156,8 @@ def test_a_finished_run_without_its_state_is_never_trained_over(run, day, tmp_pa
     assert (out / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 
-def test_a_folder_whose_name_is_not_utf8_trains(day, tmp_path):
+def test_a_folder_whose_name_is_not_utf8_trains(day, tmp_path, caplog):
+    caplog.set_level("ERROR", "nightseg")  # pytest-xdist cannot send a log that holds such a name
     data = shutil.copytree(day, tmp_path / os.fsdecode(b"stra\xdfe"))
     assert nightseg.train(data, tmp_path / "run", val=data, settings=TINY, steps=1).card.trained_on.endswith("stra�e")
 
