@@ -41,7 +41,9 @@ def in_camvid_classes(found: Score) -> float:
 
 
 def figures(model: Segmenter, dataset: Dataset, darkened: bool) -> dict:
-    found = score(model, dataset, alter=darken if darkened else None).score
+    # MFNet's `car` is any vehicle with four wheels.
+    renames = {"car": ["car", "truck", "bus"]} if "car_stop" in dataset.classes.names else None
+    found = score(model, dataset, renames, alter=darken if darkened else None).score
     record = {"iou": {name: iou for name, iou in found.iou.items() if iou is not None}}
     if found.unscored and len(found.classes) < 5:  # MFNet shares only a few classes
         return record | record["iou"]

@@ -5,17 +5,14 @@ student: &student
   target: bdd/night-unlabelled
   recipe: recipes/bundled-default.yaml
   steps: 300
-  seeds: [0, 1]
   signals: &night [bdd/night, nuimages/night]
   set: *shared
 no-features: {<<: *student, set: {<<: *shared, distil.features: 0}}
 no-camera: {<<: *student, set: {<<: *shared, augment.camera: 0}}
-no-adapters: {<<: *student, set: {<<: *shared, model.adapters: 0, optimiser.encoder_factor: 0.1}}
 no-teacher:
   data: *data
   recipe: recipes/bundled-default.yaml
   steps: 300
-  seeds: [0, 1]
   signals: *night
   set:
     {objective: supervised, teacher: null, target_size: null, distil: {}, footage: {}, augment.camera: 0, batch: 4}
