@@ -33,19 +33,17 @@ class Distil(Method):
         *("teacher", "distil", "target_size", "augment.camera", "cache.folder"),
         *("footage.weight", "footage.threshold", "footage.mix", "footage.views", "footage.frames"),
     )
-    teacher: Network
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         assert setup.teacher is not None
-        self._teacher_card = self.footage_card(self.recipe, setup.card, setup.teacher.card, setup.datasets)
-        self._teacher = setup.runtime(setup.teacher.network, self._teacher_card)
-        # Kept out of the module tree: it never changes, so it needs no saving or synchronising.
-        self.__dict__["teacher"] = self._teacher.network
+        card = self.footage_card(self.recipe, setup.card, setup.teacher.card, setup.datasets)
+        # A runtime is no module, so the teacher, which never changes, is neither saved nor synchronised.
+        self._teacher = setup.runtime(setup.teacher.network, card)
         self._labelled: PseudoLabels | None = None
         self.projection: Projection | None = None
         if self.recipe.distil.features and setup.footage and isinstance(self.network, Plain):
-            self.projection = Projection(self.network.encoder.widths[-2:], self.teacher.deepest_width)
+            self.projection = Projection(self.network.encoder.widths[-2:], self._teacher.network.deepest_width)
             self._feature_stride = self.network.encoder.strides[-2:][0]
 
     @classmethod
@@ -94,7 +92,7 @@ class Distil(Method):
         losses["labels"] = settings.hard * self.label_loss(network, day, labels)
         if settings.soft:
             with torch.no_grad():
-                taught = self.teacher(batch["source"]).float()
+                taught = self._teacher.network(batch["source"]).float()
             student = network.enlarge(day[0], taught.shape[2:])
             losses["soft"] = settings.soft * soft_cross_entropy(student, taught, settings.temperature)
         return losses
