@@ -38,29 +38,29 @@ def ciconv(
         raise NightsegError(
             f"CIConv takes N×3×H×W floating-point RGB in [0, 1], not {rgb.dtype} of shape {tuple(rgb.shape)}."
         )
-    work = rgb if rgb.dtype == torch.float64 else rgb.float()
-    if not can_fuse(work):
-        return portable(work, invariant, scale, k, padding).to(rgb.dtype)
+    pixels = rgb if rgb.dtype == torch.float64 else rgb.float()
+    if not can_fuse(pixels):
+        return portable(pixels, invariant, scale, k, padding).to(rgb.dtype)
     scale = torch.as_tensor(scale, dtype=torch.float32, device=rgb.device)
     if scale.requires_grad and torch.is_grad_enabled():
-        return _Fused.apply(scale, work, invariant, k, padding).to(rgb.dtype)
-    return _fused(work, invariant, scale, k, padding, with_slope=False)[0].to(rgb.dtype)
+        return _Fused.apply(scale, pixels, invariant, k, padding).to(rgb.dtype)
+    return _fused(pixels, invariant, scale, k, padding, with_slope=False)[0].to(rgb.dtype)
 
 
 def portable(rgb: Tensor, invariant: str, scale: Tensor | float, k: float, padding: Padding) -> Tensor:
     """The plain PyTorch path: any device, differentiable in everything, and traceable."""
     if isinstance(scale, Tensor):
         # Reading the scale would stall a GPU or break a graph; the widest filter serves every scale.
-        readable = scale.device.type == "cpu" and not is_traced()
-        widest = float(scale.detach().nan_to_num()) if readable else SCALE_LIMIT
+        can_read_scale = scale.device.type == "cpu" and not is_traced()
+        largest_scale = float(scale.detach().nan_to_num()) if can_read_scale else SCALE_LIMIT
     else:
-        widest = scale
-    reach = gaussian.radius(2 ** min(max(widest, -SCALE_LIMIT), SCALE_LIMIT), k)
+        largest_scale = scale
+    half_width = gaussian.radius(2 ** min(max(largest_scale, -SCALE_LIMIT), SCALE_LIMIT), k)
     scale = torch.as_tensor(scale, dtype=rgb.dtype, device=rgb.device).reshape(1)
-    # The gradient passes the clip, so a scale at its bound can come back.
+    # A straight-through clamp: a scale at its limit still gets a gradient, and so can move back.
     sigma = 2 ** (scale + (scale.clamp(-SCALE_LIMIT, SCALE_LIMIT) - scale).detach())
     planes = mix_channels(rgb, formulas.GAUSSIAN_COLOUR)
-    smoothed, down, across = gaussian.derivatives(planes, *gaussian.taps(sigma, k, reach), padding)
+    smoothed, down, across = gaussian.derivatives(planes, *gaussian.taps(sigma, k, half_width), padding)
     A, B, C = smoothed.split(1, 1)
     squared = [TERMS[invariant](A, B, C, a, b, c, EPS) for a, b, c in (down.split(1, 1), across.split(1, 1))]
     return standardise(torch.log(squared[0] + squared[1] + EPS))
@@ -79,6 +79,7 @@ def is_traced() -> bool:
 
 
 def can_fuse(rgb: Tensor) -> bool:
+    """Whether the fused kernels can take this input. They cannot be traced, and give no gradient for the pixels."""
     if is_traced() or rgb.dtype != torch.float32 or rgb.numel() == 0:
         return False
     if rgb.requires_grad and torch.is_grad_enabled():
@@ -97,7 +98,7 @@ def _fused(
 
 
 class _Fused(torch.autograd.Function):
-    """The forward pass carries each pixel's slope in the scale, so the backward pass is one dot product."""
+    """The forward pass carries each pixel's derivative in the scale, so the backward pass is one dot product."""
 
     @staticmethod
     def forward(ctx: Any, scale: Tensor, rgb: Tensor, invariant: str, k: float, padding: Padding) -> Tensor:

@@ -1,4 +1,4 @@
-"""Random numbers, one for each picture of a batch, shaped to broadcast over it and drawn on its device."""
+"""Random numbers for each picture of a batch, and pixel coordinates, shaped to broadcast over the batch."""
 
 import math
 

@@ -2,6 +2,7 @@
 
 A, B, C are the smoothed planes E, Eλ, Eλλ, and a, b, c their derivatives along one axis. Each invariant returns
 that axis's share of the squared invariant. Number literals are avoided: Numba would widen float32 to match them.
+A value's slope is its derivative with respect to CIConv's scale.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ Number = Any  # a tensor, a scalar or a Triton block
 EPS = 1e-5
 SCALE_LIMIT = 2.5
 GAUSSIAN_COLOUR = ((0.06, 0.63, 0.27), (0.30, 0.04, -0.35), (0.34, -0.60, 0.17))
-# The kernels differentiate a formula by stepping along its arguments' exact slopes, in float64.
+# The kernels find a formula's slope by a finite difference of this step, in float64.
 SLOPE_STEP = 1e-8
 
 
@@ -82,5 +83,5 @@ def n_lambda_term(A: Number, B: Number, a: Number, b: Number, eps: Number) -> Nu
 
 
 def squashed(length: Number, knee: Number) -> Number:
-    """From [0, ∞) to [0, 1 + knee), with 1 kept at 1."""
+    """Nλ's mapping function: from [0, ∞) to [0, 1 + knee), with 1 kept at 1."""
     return (length + knee * length) / (length + knee)

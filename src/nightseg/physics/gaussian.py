@@ -14,27 +14,27 @@ def radius(sigma: float, k: float) -> int:
     return math.ceil(k * sigma + 0.5)
 
 
-def taps(sigma: Tensor, k: float, reach: int) -> tuple[Tensor, Tensor]:
-    """Smoothing taps (sum 1) and derivative taps (absolute sum 1) at −reach…reach, along a new last axis.
+def taps(sigma: Tensor, k: float, half_width: int) -> tuple[Tensor, Tensor]:
+    """Smoothing taps (sum 1) and derivative taps (absolute sum 1) at −half_width…half_width, along a new last axis.
 
-    Taps past σ's own radius are zero, so a generous `reach` gives the same filter without reading σ on the host.
+    Taps past σ's own radius are zero, so any larger `half_width` gives the same filter, and σ can stay on the GPU.
     """
-    t = torch.arange(-reach, reach + 1, dtype=sigma.dtype, device=sigma.device)
-    bell = torch.exp(-0.5 * (t / sigma) ** 2) * (t.abs() <= torch.ceil(k * sigma.detach() + 0.5))
-    slope = -t * bell
-    return bell / bell.sum(-1, keepdim=True), slope / slope.abs().sum(-1, keepdim=True)
+    t = torch.arange(-half_width, half_width + 1, dtype=sigma.dtype, device=sigma.device)
+    smooth = torch.exp(-0.5 * (t / sigma) ** 2) * (t.abs() <= torch.ceil(k * sigma.detach() + 0.5))
+    derive = -t * smooth
+    return smooth / smooth.sum(-1, keepdim=True), derive / derive.abs().sum(-1, keepdim=True)
 
 
-def ramp_taps(sigma: Tensor, reach: int) -> tuple[Tensor, Tensor]:
+def ramp_taps(sigma: Tensor, half_width: int) -> tuple[Tensor, Tensor]:
     """The same, with the derivative scaled so that a unit ramp gives 1, for a mapping that is not scale-free."""
-    smooth, derive = taps(sigma, 3, reach)
-    return smooth, derive / (derive * torch.arange(-reach, reach + 1, device=sigma.device)).sum()
+    smooth, derive = taps(sigma, 3, half_width)
+    return smooth, derive / (derive * torch.arange(-half_width, half_width + 1, device=sigma.device)).sum()
 
 
 def derivatives(planes: Tensor, smooth: Tensor, derive: Tensor, padding: Padding) -> tuple[Tensor, Tensor, Tensor]:
     """N×C×H×W planes smoothed, differentiated downwards and differentiated to the right."""
-    reach = smooth.shape[0] // 2
-    padded = F.pad(planes, [reach] * 4, mode="constant" if padding == "zeros" else padding)
+    half_width = smooth.shape[0] // 2
+    padded = F.pad(planes, [half_width] * 4, mode="constant" if padding == "zeros" else padding)
     if torch.compiler.is_exporting():
         return _by_convolution(padded, smooth, derive)
     smooth_rows, derived_rows = _filter(padded, smooth, derive, 2)
@@ -53,12 +53,12 @@ def _by_convolution(padded: Tensor, smooth: Tensor, derive: Tensor) -> tuple[Ten
 
 def _filter(planes: Tensor, smooth: Tensor, derive: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     # Shifted sums, not conv2d: that is slow for so few channels on a CPU, and rounds to TF32 on a GPU.
-    reach = smooth.shape[0] // 2
-    length = planes.shape[axis] - 2 * reach
-    smoothed = planes.narrow(axis, reach, length) * smooth[reach]
+    half_width = smooth.shape[0] // 2
+    length = planes.shape[axis] - 2 * half_width
+    smoothed = planes.narrow(axis, half_width, length) * smooth[half_width]
     derived = torch.zeros_like(smoothed)
-    for t in range(1, reach + 1):
-        before, after = planes.narrow(axis, reach - t, length), planes.narrow(axis, reach + t, length)
-        smoothed = torch.addcmul(smoothed, after + before, smooth[reach + t])
-        derived = torch.addcmul(derived, after - before, derive[reach + t])
+    for t in range(1, half_width + 1):
+        before, after = planes.narrow(axis, half_width - t, length), planes.narrow(axis, half_width + t, length)
+        smoothed = torch.addcmul(smoothed, after + before, smooth[half_width + t])
+        derived = torch.addcmul(derived, after - before, derive[half_width + t])
     return smoothed, derived

@@ -16,7 +16,8 @@ from nightseg.physics.colour import grey, mix_channels
 from nightseg.physics.formulas import ENERGY_EPS, SUM_EPS, THESIS_COLOUR
 
 
-def _kernels(rgb: Tensor) -> ModuleType | None:
+def _fused_kernels(rgb: Tensor) -> ModuleType | None:
+    """The Numba kernels if they can take this input, else None."""
     if not (can_fuse(rgb) and rgb.is_cpu and rgb.shape[1:-2] == (3,)):  # the kernels check no bounds
         return None
     from nightseg.physics.kernels import thesis
@@ -31,7 +32,7 @@ def normalised_rgb(rgb: Tensor) -> Tensor:
 
 def dichromatic(rgb: Tensor) -> Tensor:
     """Three planes in [0, 1], free of shading, shadow and highlights."""
-    if fused := _kernels(rgb):
+    if fused := _fused_kernels(rgb):
         return fused.dichromatic(rgb.detach().contiguous())
     red, green, blue = rgb.unbind(1)
     return torch.stack(formulas.dichromatic(red, green, blue, 1.5, SUM_EPS / 100), 1)
@@ -39,7 +40,7 @@ def dichromatic(rgb: Tensor) -> Tensor:
 
 def comprehensive(rgb: Tensor, rounds: int = 5) -> Tensor:
     """Three planes in [0.27, 0.88], free of shading, shadow and the colour of the light."""
-    if fused := _kernels(rgb):
+    if fused := _fused_kernels(rgb):
         return fused.comprehensive(rgb.detach().contiguous(), rounds)
     return comprehensive_with_gains(rgb, comprehensive_gains(lambda: [rgb], rounds))
 
@@ -74,27 +75,27 @@ def _pixel_weights(pixels: Tensor, gains: Tensor) -> Tensor:
 
 def hue_ratio(rgb: Tensor) -> Tensor:
     """The thesis's H = Eλ/Eλλ. One plane in [0, 1], free of shading, shadow and highlights."""
-    if fused := _kernels(rgb):
+    if fused := _fused_kernels(rgb):
         return fused.hue_ratio(rgb.detach().contiguous())
-    slope, curve = mix_channels(rgb, THESIS_COLOUR[1:]).split(1, 1)
-    return torch.sigmoid(formulas.hue_ratio(slope, curve, ENERGY_EPS))
+    e_lambda, e_lambda_lambda = mix_channels(rgb, THESIS_COLOUR[1:]).split(1, 1)
+    return torch.sigmoid(formulas.hue_ratio(e_lambda, e_lambda_lambda, ENERGY_EPS))
 
 
 def c_lambda(rgb: Tensor) -> Tensor:
     """Cλ = Eλ/E. One plane in [0, 1], free of shading and shadow."""
-    if fused := _kernels(rgb):
+    if fused := _fused_kernels(rgb):
         return fused.c_lambda(rgb.detach().contiguous())
-    energy, slope = mix_channels(rgb, THESIS_COLOUR[:2]).split(1, 1)
-    return torch.sigmoid(formulas.c_lambda(energy, slope, ENERGY_EPS))
+    energy, e_lambda = mix_channels(rgb, THESIS_COLOUR[:2]).split(1, 1)
+    return torch.sigmoid(formulas.c_lambda(energy, e_lambda, ENERGY_EPS))
 
 
 def n_lambda(rgb: Tensor, sigma: float = 2.0) -> Tensor:
     """Nλ, the gradient length of Cλ. One plane in [0, 1.1), free of shading, shadow and the colour of the light."""
-    if fused := _kernels(rgb):
+    if fused := _fused_kernels(rgb):
         return fused.n_lambda(rgb.detach().contiguous(), sigma)
     smooth, derive = gaussian.ramp_taps(rgb.new_full((1,), sigma), gaussian.radius(sigma, 3))
-    level, down, across = gaussian.derivatives(mix_channels(rgb, THESIS_COLOUR[:2]), smooth, derive, "replicate")
-    A, B = level.split(1, 1)
+    smoothed, down, across = gaussian.derivatives(mix_channels(rgb, THESIS_COLOUR[:2]), smooth, derive, "replicate")
+    A, B = smoothed.split(1, 1)
     squared = [formulas.n_lambda_term(A, B, a, b, ENERGY_EPS) for a, b in (down.split(1, 1), across.split(1, 1))]
     return formulas.squashed(torch.sqrt(squared[0] + squared[1] + SUM_EPS**2), 0.1)
 
