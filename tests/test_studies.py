@@ -4,7 +4,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, noise, save, weights
+from helpers import TINY, make_dataset, noise, opened, save, weights
+from msgspec.structs import replace
 from safetensors.torch import load_file
 
 import nightseg
@@ -75,7 +76,7 @@ def test_noise_on_the_invariant_hurts_a_fused_model(out, real_data):
 def test_adaptation_divides_every_row_alike(out, real_data):
     nightseg.study("adaptation", out, data=real_data, scale="smoke")
     means, by_class = table(out / "adaptation-table-1.csv"), table(out / "adaptation-camvid-dusk.csv")
-    assert len(means) == 7
+    assert len(means) == 8
     assert len({tuple(row) for row in by_class.values()}) == 1
     assert all(
         means[name]["camvid dusk"] == pytest.approx(sum(row.values()) / len(row)) for name, row in by_class.items()
@@ -155,6 +156,94 @@ def test_adaptation_at_paper_scale_follows_ju(published, tmp_path):
     assert evened == pytest.approx([25.1, 27.6, 33.8, 25.6], abs=0.05)
 
 
+@pytest.fixture(scope="module")
+def night_scale(tmp_path_factory, run):
+    """Both street studies at night scale on tiny trees, with the toy `run` for every model.
+
+    Gives the data folder, the output folder, and what each training was asked, by the name of its run folder.
+    """
+    data, out = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("night-scale")
+    folders = {
+        "bdd/train": ("day", 3),
+        "bdd/day": ("day", 1),
+        "bdd/night": ("night", 2),
+        "nuimages/night": ("night", 1),
+    }
+    for folder, (time, count) in folders.items():
+        make_dataset(data / folder, time, count)
+    shutil.copytree(data / "bdd/train/images", data / "bdd/night-unlabelled")
+    asked = []
+
+    def record(data, folder, *, recipe, settings, target=None, **_):
+        asked.append((folder.name, data, target, make_recipe(recipe_content(recipe), settings)))
+        shutil.copytree(run, folder)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nightseg.studies.grid.train", record)
+        for name in ("segmentation", "adaptation"):
+            nightseg.study(name, out, data=data, scale="night")
+    return data, out, asked
+
+
+def test_the_night_scale_trains_by_day_and_adapts_to_unlabelled_frames(night_scale):
+    _, out, asked = night_scale
+    assert {data for _, data, _, _ in asked} == {out / "data/bdd-train"}
+    assert {(name[:-2], recipe.objective, target) for name, _, target, recipe in asked if target} == {
+        (name, method, out / "data/bdd-night-unlabelled")
+        for name, method in [
+            ("AdaptSegNet", "adversarial"),
+            ("W-AdaptSegNet", "adversarial"),
+            ("W-AdaptSegNet_mean-subtracted", "adversarial"),
+            ("DeepLab_night-statistics", "statistics"),
+        ]
+    }
+    assert [
+        len(list(out.glob(f"data/{pictures}/*.png"))) for pictures in ("bdd-train/images", "bdd-night-unlabelled")
+    ] == [3, 3]
+
+
+def test_the_night_scale_trains_each_network_once_for_both_studies(night_scale):
+    _, out, asked = night_scale
+    recipes = {name: recipe for name, _, _, recipe in asked}
+    assert len(recipes) == len(asked)
+    assert not {"rgb.batch.0", "W.batch.0"} & recipes.keys()
+    assert recipes["average_rgb_W.batch.1"].experts == tuple(
+        str(out / "night/adaptation/bdd" / name) for name in ("RefineNet.1", "W-RefineNet.1")
+    )
+    with_instance_norm = recipes["W.instance.0"]
+    assert with_instance_norm.model == replace(recipes["W-RefineNet.0"].model, norm="instance")
+    assert with_instance_norm.optimiser == recipes["W-RefineNet.0"].optimiser
+
+
+@pytest.mark.parametrize(
+    ("folder", "column"),
+    [
+        ("bdd-day", "bdd day"),
+        ("bdd-night", "bdd night (model-labelled)"),
+        ("nuimages-night", "nuimages night (model-labelled)"),
+    ],
+)
+def test_the_night_scale_reports_what_evaluate_gives(night_scale, run, folder, column):
+    _, out, _ = night_scale
+    (expected,) = nightseg.evaluate(out / "data" / folder, run)
+    assert table(out / "adaptation-table-1.csv")["AdaptSegNet"][column] == pytest.approx(expected.miou)
+    assert table(out / "segmentation-rgb-against-w.csv")["W, instance norm"][column] == pytest.approx(expected.miou)
+
+
+def test_the_night_scale_keeps_each_label_on_its_pixels(night_scale):
+    data, out, _ = night_scale
+    original, shrunk = opened(data / "bdd/night/masks/1.png"), opened(out / "data/bdd-night/masks/1.png")
+    assert np.array_equal(shrunk, original.repeat(3, 0).repeat(4, 1))  # from 128×96 to 512×288
+
+
+@pytest.mark.parametrize("name", ["retrieval", "robustness", "dlinv"])
+def test_a_study_without_street_scenes_refuses_the_night_scale(name, cli, tmp_path):
+    outcome = cli("study", name, "--out", tmp_path / "out", "--scale", "night")
+    assert outcome.status == 2
+    assert "no night scale" in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize(
     ("name", "scale", "source"),
     [
@@ -162,6 +251,7 @@ def test_adaptation_at_paper_scale_follows_ju(published, tmp_path):
         ("retrieval", "paper", "aloi.science"),
         ("adaptation", "paper", "VIPriors"),
         ("segmentation", "small", "dusk/"),
+        ("adaptation", "night", "BDD100K"),
     ],
 )
 def test_a_missing_data_set_says_where_to_get_it(name, scale, source, tmp_path):

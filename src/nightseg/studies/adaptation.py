@@ -1,35 +1,21 @@
-"""Ju's comparison of CIConv with and without adaptation, and the controls that it lacks."""
+"""The report on Ju's comparison of CIConv with and without adaptation, and on the controls that it lacks."""
 
-import json
-from collections.abc import Iterator
-from functools import partial
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from nightseg.data.classes import CITYSCAPES
-from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import to_bytes
-from nightseg.files import read_text
-from nightseg.predict.load import load
 from nightseg.report import plots
 from nightseg.report.page import Cell, Figure, Section, Table, legend, picture
-from nightseg.studies.grid import Grid, beside_paper, with_spread
-from nightseg.studies.streets import Task, tasks
+from nightseg.studies.adaptation_cells import JUS_ROWS, ROWS, AdaptationCell, examples
+from nightseg.studies.grid import Grid
+from nightseg.studies.publishing import beside_paper, over_seeds
+from nightseg.studies.streets import NIGHT_DATA, Task, street_seeds, street_tasks
 
-_UNADAPTED = "DeepLab, not adapted"
-_ROWS: dict[str, tuple[str, dict[str, Any]]] = {
-    "RefineNet": ("refinenet", {}),
-    "W-RefineNet": ("w-refinenet", {}),
-    "AdaptSegNet": ("adaptsegnet", {}),
-    "W-AdaptSegNet": ("w-adaptsegnet", {}),
-    _UNADAPTED: ("deeplab", {}),
-    # AdaptSegNet's batch norms see the footage too, so this much of its gain needs no discriminator.
-    "DeepLab, night statistics": ("deeplab", {"objective": "statistics"}),
-    "W-AdaptSegNet, mean-subtracted": ("w-adaptsegnet", {"model.input": "W-mean-subtracted"}),
-}
+# Each row's results on one task, one for each seed.
+_Results = dict[str, list[dict[str, Any]]]
+
 # Ju's mIoU as printed, then the IoU of the 17 classes that Nighttime Driving has.
 _PAPER_CLASSES = [name for name in CITYSCAPES.names if name not in ("terrain", "motorcycle")]
 _PAPER = {
@@ -41,130 +27,73 @@ _PAPER = {
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:
-    found = tasks(grid, "minicity")
-    seeds = range(grid.pick(1, 3, 3))
-    grid.share([partial(_cell, grid, task, row, seed) for seed in seeds for row in _ROWS for task in found])
-    cells = {task.name: {row: [_cell(grid, task, row, seed) for seed in seeds] for row in _ROWS} for task in found}
-
-    sections = [_summary(found, cells), *(_details(task, cells[task.name]) for task in found)]
+    tasks = street_tasks(grid, "minicity")
+    cells = [
+        AdaptationCell(grid, task, name, seed)
+        for name, row in ROWS.items()
+        for task in tasks
+        for seed in street_seeds(grid, row.secondary)
+    ]
+    # A whole table's worth of one seed comes before the next seed.
+    grid.run_unclaimed([cell.result for cell in sorted(cells, key=lambda cell: cell.seed)])
+    results: dict[str, _Results] = {task.name: {row: [] for row in ROWS} for task in tasks}
+    for cell in cells:
+        results[cell.task.name][cell.row].append(cell.result())
+    sections = [_summary(tasks, results), *(_by_class(task, results[task.name]) for task in tasks)]
     by_class = Table(["", *_PAPER_CLASSES], [[row, *ious] for row, (_, ious) in _PAPER.items()])
     sections.append(Section("The paper, by class", "IoU on Nighttime Driving.", [by_class]))
-    network = grid.pick(
-        "ResNet-18 for 8 steps",
-        "a pretrained ResNet-18 in place of ResNet-101, RefineNet narrowed to match, AdamW in place of SGD, "
-        "and 250 steps at 224×168",
-        "the published recipes",
+    reduced = "a pretrained ResNet-18 in place of ResNet-101, RefineNet narrowed to match, AdamW in place of SGD"
+    protocol = grid.by_scale(
+        smoke="ResNet-18 for 8 steps.",
+        small=f"{reduced}, and 250 steps at 224×168.",
+        night=f"{reduced}, and 250 steps at 256×144. {NIGHT_DATA}",
+        paper="the published recipes.",
     )
     return (
-        f"mIoU in percent, with {network}. Ju trains on Minicity and scores on Nighttime Driving, "
+        f"mIoU in percent, with {protocol} Ju trains on Minicity and scores on Nighttime Driving, "
         "so compare orderings, not values.",
         sections,
     )
 
 
-def _name(task: Task, row: str, seed: int) -> str:
-    return f"{task.name}/{row.replace(', ', '_').replace(' ', '-')}.{seed}"
-
-
-def _settings(grid: Grid, recipe: str) -> dict[str, Any]:
-    refinenet = "refinenet" in recipe
-    if grid.scale == "paper":
-        # Ju's own departures from the two code bases. Its rate of 0.1 is not followed; see docs/papers.md.
-        return {"epochs": 175} | ({"batch": 3, "optimiser.period": 30 / 175} if refinenet else {})
-    size, crop = ([64, 96], [64, 64]) if grid.scale == "smoke" else ([168, 224], [96, 128])
-    # The papers' SGD schedules have barely begun after so few steps. These rates scored best on day frames.
-    shared = {
-        "model.encoder": "resnet18.a1_in1k",
-        "size": size,
-        "target_size": None,
-        "steps": 8 if grid.scale == "smoke" else 250,
-        "optimiser": {"rate": 4e-4, "encoder_factor": 4} if refinenet else {"rate": 1.2e-3, "encoder_factor": 1},
-        "loss": {"class_balance": 0.25, "dice": 0, "points": None},
-        "augment.rare": 0.75,
-    }
-    # As in Ju's runs, RefineNet's three crops have about the pixels of DeepLab's one whole frame.
-    return shared | ({"model.head": "refinenet-narrow", "crop": crop, "batch": 3} if refinenet else {})
-
-
-def _cell(grid: Grid, task: Task, row: str, seed: int) -> dict[str, Any]:
-    def compute() -> dict[str, Any]:
-        recipe, own = _ROWS[row]
-        settings, statistics = _settings(grid, recipe) | own, own.get("objective") == "statistics"
-        pictured = seed == 0 and row in _PAPER
-        if statistics:
-            _cell(grid, task, _UNADAPTED, seed)
-            settings = {key: settings[key] for key in ("objective", "steps", "epochs") if key in settings}
-            settings["init"] = str(grid.work / _name(task, _UNADAPTED, seed))
-        run = grid.train(
-            _name(task, row, seed),
-            task.train,
-            settings,
-            recipe=recipe,
-            seed=seed,
-            target=task.footage if statistics or "adaptsegnet" in recipe else None,
-            # For Figure 3 only: the last weights are always kept.
-            val=task.tests[task.dark] if pictured else None,
-        )
-        model = load(run, device=grid.device)
-        if not pictured:
-            return task.scores(model)
-        curve = json.loads(read_text(run / "metrics.json"))["curve"]
-        palette = model.card.class_list.palette()
-        masks = [picture(palette[model.segment(pixels).mask], flat=True).source for _, pixels, _ in _examples(task)]
-        return task.scores(model) | {"curve": curve, "masks": masks}
-
-    return grid.cell(_name(task, row, seed), compute)
-
-
-def _summary(found: list[Task], cells: dict[str, dict[str, list[dict[str, Any]]]]) -> Section:
+def _summary(tasks: list[Task], results: dict[str, _Results]) -> Section:
     columns = {
-        f"{task.name} {test}": {row: [cell[test] for cell in own] for row, own in cells[task.name].items()}
-        for task in found
+        task.title(test): {row: [result[test] for result in own] for row, own in results[task.name].items()}
+        for task in tasks
         for test in task.tests
     }
-    rows = {row: [with_spread(column[row]) for column in columns.values()] for row in _ROWS}
+    rows = {row: [over_seeds(column[row]) for column in columns.values()] for row in ROWS}
     paper = {row: (printed, fmean(ious)) for row, (printed, ious) in _PAPER.items()}
-    means = {name: [fmean(column[row]) for row in _ROWS] for name, column in columns.items()}
+    means = {name: [fmean(column[row]) for row in ROWS] for name, column in columns.items()}
     return Section(
         "Table 1",
-        "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds. The last "
-        "three rows are controls: AdaptSegNet's network without the footage; that network with its batch norms' "
-        "statistics taken from the footage; and W on the input that AdaptSegNet's own code would give it.",
+        "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds; a row "
+        "without it has one seed. The last "
+        "four rows are controls: AdaptSegNet's network without the target frames; that network with its batch norms' "
+        "statistics taken from them; that network on W; and W on the input that AdaptSegNet's own code would give it.",
         [beside_paper(list(columns), rows, paper, ["night, as printed", "night, one divisor"])],
-        [plots.bars(list(_ROWS), means, "mIoU (%)")],
+        [plots.bars(list(ROWS), means, "mIoU (%)")],
     )
 
 
-def _details(task: Task, cells: dict[str, list[dict[str, Any]]]) -> Section:
-    classes = [name for name, value in cells["RefineNet"][0]["iou"].items() if value is not None]
+def _by_class(task: Task, results: _Results) -> Section:
+    classes = [name for name, value in results["RefineNet"][0]["iou"].items() if value is not None]
     rows: list[list[Cell]] = [
-        [row, *(fmean(cell["iou"][name] for cell in own) for name in classes)] for row, own in cells.items()
+        [row, *(fmean(result["iou"][name] for result in own) for name in classes)] for row, own in results.items()
     ]
-    curves = {
-        row: ([point["step"] for point in own[0]["curve"]], [point["miou"] for point in own[0]["curve"]])
-        for row, own in cells.items()
-        if row in _PAPER
-    }
+    points = {row: results[row][0]["curve"] for row in JUS_ROWS}
+    curves = {row: ([one["step"] for one in own], [one["miou"] for one in own]) for row, own in points.items()}
     labelled = open_dataset(task.tests[task.dark]).classes
-    caption = "Figure 3. All but the last point use a few frames."
     section = Section(
-        f"{task.name} {task.dark}",
+        task.title(task.dark),
         "IoU by class, then Figures 3 and 2.",
         [Table(["", *classes], rows)],
-        [plots.lines(curves, "step", "mIoU (%)", caption)],
+        [plots.lines(curves, "step", "mIoU (%)", "Figure 3. All but the last point use a few frames.")],
         legend=legend(labelled.names, labelled.colours),
     )
-    for index, (name, pixels, truth) in enumerate(_examples(task)):
-        predictions = [Figure(cells[row][0]["masks"][index], row) for row in _PAPER]
+    for index, (name, pixels, truth) in enumerate(examples(task)):
+        predictions = [Figure(results[row][0]["masks"][index], row) for row in JUS_ROWS]
         section.strips.append(
-            (name, [picture(to_bytes(pixels), "picture"), picture(truth, "truth", flat=True), *predictions])
+            (name, [picture(to_bytes(pixels), "picture"), picture(truth, "labels", flat=True), *predictions])
         )
     return section
-
-
-def _examples(task: Task) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Three dark frames: the name, the picture and its labels in colour."""
-    dataset = open_dataset(task.tests[task.dark])
-    for index in evenly_spaced(len(dataset), 3):
-        pixels, truth = dataset.load(index)
-        yield dataset.frames[index].picture.name, pixels, dataset.classes.palette()[truth]

@@ -12,7 +12,7 @@ from nightseg.progress import track
 from nightseg.studies.rendering import mitsuba, render, rgb
 
 TEST_SETS = ("baseline", "dark", "local", "color")
-_SIDE, _TILE = 96, 32  # pixels, and blocks
+_SIDE, _TILE = 96, 32  # a picture's side in pixels, and in blocks
 # The thesis gives no scene. These follow its channel statistics, in which Dark and Color are plain gains.
 _GROUND, _BLOCKS = (0.16, 0.44, 0.34), (0.92, 0.88, 0.42)
 _GAINS = {"baseline": 1.0, "dark": 0.4, "color": (0.40, 0.75, 1.00)}
@@ -52,7 +52,7 @@ def render_3dmnist(mnist: Path, folder: Path, train: int, test: int) -> None:
             write_picture(folder / split / str(labels[index]) / f"{index}.png", to_bytes(picture.astype(np.float32)))
 
     for split, indices in track(jobs, "Rendering 3DMNIST", len(jobs)):
-        pictures = _photograph(
+        pictures = _render_digits(
             digits[indices], {"type": "directional", "direction": [-0.1, 0.35, -1], "irradiance": rgb(3.3)}
         )
         if split == "train":
@@ -63,7 +63,7 @@ def render_3dmnist(mnist: Path, folder: Path, train: int, test: int) -> None:
         write(
             "test_local",
             indices,
-            np.concatenate([_photograph(digits[index, None], _near_lamp(index)) for index in indices]),
+            np.concatenate([_render_digits(digits[index, None], _near_lamp(index)) for index in indices]),
         )
 
 
@@ -73,7 +73,7 @@ def _near_lamp(seed: int) -> dict[str, Any]:
     return {"type": "point", "position": [14 * np.cos(angle), 14 * np.sin(angle), 16], "intensity": rgb(750)}
 
 
-def _photograph(digits: np.ndarray, light: dict[str, Any]) -> np.ndarray:
+def _render_digits(digits: np.ndarray, light: dict[str, Any]) -> np.ndarray:
     """Render digits in a row, since a parallel view and a distant light treat each place alike."""
     mi, count = mitsuba(), len(digits)
     which, row, column = np.nonzero(digits > 127)

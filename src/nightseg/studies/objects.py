@@ -29,7 +29,7 @@ def by_object(folder: Path) -> Objects:
 
 
 def real_objects(grid: Grid) -> Objects:
-    folder = grid.watched("aloi")
+    folder = grid.optional_dataset("aloi")
     return by_object(folder) if folder.is_dir() else []
 
 
@@ -37,14 +37,14 @@ def study_objects(grid: Grid) -> tuple[Objects, str]:
     """The objects that have all four lights, and a sentence on where they came from."""
     complete = [lights for lights in real_objects(grid) if {EVEN, FRONT, SIDE, WARM} <= lights.keys()]
     if len(complete) >= 20:
-        complete = complete[: grid.pick(30, 300, 1000)]
+        complete = complete[: grid.by_scale(30, 300, 1000)]
         return complete, f"{len(complete)} objects from ALOI (Geusebroek, Burghouts and Smeulders)."
     if grid.scale == "paper":
         grid.dataset("aloi", "png4")
         raise NightsegError(
             f"{grid.data / 'aloi'} lacks the lights {EVEN}, {FRONT}, {SIDE} or {WARM}. Unpack both archives."
         )
-    count = grid.pick(30, 300, 0)
+    count = grid.by_scale(30, 300, 0)
     folder = grid.prepared(f"objects-{count}", lambda folder: _render_objects(folder, count))
     return by_object(folder), (
         f"The full ALOI was not found, so this uses {count} objects rendered with Mitsuba, half matte and half glossy. "

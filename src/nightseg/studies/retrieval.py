@@ -14,8 +14,9 @@ from nightseg.predict.invariant import draw
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
 from nightseg.runtimes.pytorch import to_tensor
-from nightseg.studies.grid import Grid, beside_paper
+from nightseg.studies.grid import Grid
 from nightseg.studies.objects import EVEN, SIDE, WARM, real_objects, study_objects
+from nightseg.studies.publishing import beside_paper
 
 _NAMES = [name for name in REPRESENTATIONS if name not in ("grey", "log-rgb", "lifted-rgb", "W-mean-subtracted")]
 # Percent of 1,000 queries at rank 1, after the light moved and after it changed colour.
@@ -34,7 +35,7 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     objects, origin = study_objects(grid)
 
     def measure(name: str) -> dict[str, Any]:
-        queries, moved, tinted = (describe(name, [lights[tag] for lights in objects]) for tag in (EVEN, SIDE, WARM))
+        queries, moved, tinted = (features(name, [lights[tag] for lights in objects]) for tag in (EVEN, SIDE, WARM))
         return {"direction": ranks(queries, moved).tolist(), "colour": ranks(queries, tinted).tolist()}
 
     rows = {}
@@ -57,11 +58,12 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         for light, tag in (("Even light", EVEN), ("Light from one side", SIDE), ("Warm light", WARM))
     ]
     text = "Each evenly lit picture is matched to those under the other light, by the sum of absolute differences."
-    return origin, [Section("Table 2", text, [table], [plot], strips), *_real_check(grid)]
+    return origin, [Section("Table 2", text, [table], [plot], strips), *_real_pairs(grid)]
 
 
 @torch.inference_mode()
-def describe(name: str, paths: Sequence[Path]) -> Tensor:
+def features(name: str, paths: Sequence[Path]) -> Tensor:
+    """One row for each picture: its planes in the representation `name`, flattened."""
     layer = representation(name)
     return torch.cat([layer.planes(to_tensor(read_picture(path), torch.device("cpu"))).flatten(1) for path in paths])
 
@@ -72,13 +74,13 @@ def ranks(queries: Tensor, targets: Tensor) -> Tensor:
     return (distances <= distances.diagonal()[:, None]).sum(1)
 
 
-def _real_check(grid: Grid) -> list[Section]:
+def _real_pairs(grid: Grid) -> list[Section]:
     pairs = [list(lights.values()) for lights in real_objects(grid) if len(lights) == 2]
     if len(pairs) < 2:
         return []
     rows: list[list[Any]] = []
     for name in _NAMES:
-        first, second = (describe(name, side) for side in zip(*pairs, strict=True))
+        first, second = (features(name, side) for side in zip(*pairs, strict=True))
         distances = torch.cdist(first, second, p=1)
         others = (distances.sum() - distances.trace()) / (len(pairs) - 1)
         rows.append([name, int((ranks(first, second) == 1).sum()), f"{distances.trace() / others:.2f}"])

@@ -1,8 +1,7 @@
-"""The thesis's 3DMNIST experiments: which parts of a network make it sensitive to the light."""
+"""The report on the thesis's 3DMNIST experiments: which parts of a network make it sensitive to the light."""
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,37 +9,18 @@ import torch
 from nightseg.data.dataset import evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.pictures import read_picture, to_float
-from nightseg.evaluation.scoring import score
 from nightseg.locate import locate
 from nightseg.model.store import read_model
 from nightseg.nn.representations import representation
 from nightseg.predict.invariant import draw
-from nightseg.predict.load import load
 from nightseg.report import plots
 from nightseg.report.page import Section, Table, picture
 from nightseg.runtimes.pytorch import to_tensor
 from nightseg.studies.digits import TEST_SETS, render_3dmnist
-from nightseg.studies.grid import Grid, beside_paper, with_spread
+from nightseg.studies.grid import Grid
+from nightseg.studies.publishing import beside_paper, over_seeds
+from nightseg.studies.robustness_cells import LARGE_NETWORKS, TOY_NETWORKS, accuracies
 
-_FLAT = {"head": "classifier-flat"}
-_TOYS: dict[str, dict[str, Any]] = {
-    "Base": {"encoder": "toy", **_FLAT},
-    "Res": {"encoder": "toy-residual", **_FLAT},
-    "BN": {"encoder": "toy-norm", **_FLAT},
-    "GAP": {"encoder": "toy", "head": "classifier"},
-    "Extended GAP": {"encoder": "toy-wide", "head": "classifier"},
-    "IN": {"encoder": "toy-norm", "norm": "instance", **_FLAT},
-    "IN+BN": {"encoder": "toy-norm", "norm": "instance-early", **_FLAT},
-    "IS": {"encoder": "toy-norm", "standardise": "image", **_FLAT},
-}
-_LARGE: dict[str, dict[str, Any]] = {
-    f"{network} {planes}": {**model, "input": planes}
-    for network, model in (
-        ("ResNet-18", {"encoder": "resnet18", "head": "classifier"}),
-        ("VGG16", {"encoder": "vgg16", **_FLAT}),
-    )
-    for planes in ("rgb", "comp", "n-lambda")
-}
 # Accuracy on Baseline, Dark, Local and Color.
 _PAPER = {
     "ResNet-18 rgb": (98.5, 10.4, 21.2, 10.1),
@@ -65,29 +45,19 @@ _PAPER_MEANS = {
     "local": ("0.14 0.24 0.18",),
     "color": ("0.10 0.36 0.34",),
 }
-_SHORT = " At this scale the runs are short, and use Adam in place of RMSProp."
-_STILL = {
-    "zoom": [1, 1],
-    "flip": False,
-    "rare": 0,
-    "brightness": 0,
-    "contrast": 0,
-    "saturation": 0,
-    "hue": 0,
-    "night": 0,
-}
+_SHORT_RUNS = " At this scale the runs are short, and use Adam in place of RMSProp."
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:
-    counts, mnist = grid.pick((600, 100), (11_000, 1000), (11_000, 1000)), grid.dataset("mnist")
+    counts, mnist = grid.by_scale((600, 100), (11_000, 1000), (11_000, 1000)), grid.dataset("mnist")
     data = grid.prepared(f"3dmnist-{counts[0]}", lambda folder: render_3dmnist(mnist, folder, *counts))
-    names = [*(_LARGE if grid.scale != "smoke" else ()), *_TOYS]
-    seeds = {name: range(grid.pick(1, 3 if name in ("BN", "IN") else 1, 3)) for name in names}
-    grid.share([partial(_cell, grid, data, name, seed) for name in names for seed in seeds[name]])
-    cells = {name: [_cell(grid, data, name, seed) for seed in seeds[name]] for name in names}
+    names = [*(LARGE_NETWORKS if grid.scale != "smoke" else ()), *TOY_NETWORKS]
+    seeds = {name: range(grid.by_scale(1, 3 if name in ("BN", "IN") else 1, 3)) for name in names}
+    grid.run_unclaimed([partial(accuracies, grid, data, name, seed) for name in names for seed in seeds[name]])
+    cells = {name: [accuracies(grid, data, name, seed) for seed in seeds[name]] for name in names}
 
     def section(title: str, text: str, members: list[str]) -> Section:
-        rows = {name: [with_spread([cell[test] for cell in cells[name]]) for test in TEST_SETS] for name in members}
+        rows = {name: [over_seeds([cell[test] for cell in cells[name]]) for test in TEST_SETS] for name in members}
         means = {test: [float(np.mean([cell[test] for cell in cells[name]])) for name in members] for test in TEST_SETS}
         return Section(
             title, text, [beside_paper(TEST_SETS, rows, _PAPER)], [plots.bars(members, means, "accuracy (%)")]
@@ -103,17 +73,11 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
             ["parameters"], {name: [cells[name][0]["parameters"]] for name in _PAPER_PARAMETERS}, _PAPER_PARAMETERS
         )
     )
-    sections = [
-        _looks(data),
-        *(
-            [
-                section(
-                    "Table 3", "Large networks, from scratch. VGG16 ends in one dense layer, not three.", list(_LARGE)
-                )
-            ]
-            if grid.scale != "smoke"
-            else []
-        ),
+    sections = [_test_sets(data)]
+    if grid.scale != "smoke":
+        text = "Large networks, from scratch. VGG16 ends in one dense layer, not three."
+        sections.append(section("Table 3", text, list(LARGE_NETWORKS)))
+    sections += [
         toys,
         section(
             "Table 6",
@@ -126,48 +90,9 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
     return (
         f"Accuracy in percent on 3DMNIST, rendered with Mitsuba: {frames} training digits, "
         f"and {counts[1]} others under four lights. ± is the standard deviation over seeds."
-        + grid.pick(_SHORT, _SHORT, ""),
+        + ("" if grid.scale == "paper" else _SHORT_RUNS),
         sections,
     )
-
-
-def _cell(grid: Grid, data: Path, name: str, seed: int) -> dict[str, Any]:
-    def compute() -> dict[str, Any]:
-        model = {**(_TOYS | _LARGE)[name], "pretrained": False}
-        # The thesis feeds values in [0, 1]. Subtracting a mean would itself make a network sensitive to gain.
-        # The invariants have no gain, and without batch norm VGG16 never gets started on their narrow range.
-        model.setdefault("standardise", "fixed" if "VGG" in name and model["input"] != "rgb" else "none")
-        optimiser: dict[str, Any] = {
-            "rate": 1e-4 if "VGG" in name else 1e-3,
-            "weight_decay": 0,
-            "clip": None,
-        }
-        if name not in _TOYS:  # a toy always learns at one rate
-            optimiser["encoder_factor"] = 1
-        if grid.scale == "paper":
-            optimiser |= {"name": "rmsprop", "schedule": "plateau", "warmup": 0}
-        elif name in _TOYS:
-            optimiser["rate"] = 4e-3
-        steps, batch = grid.pick(
-            (100, 25), (700, 50) if name in _TOYS else (150, 12 if "VGG" in name else 25), (22_000, 50)
-        )
-        settings = {
-            "model": model,
-            "optimiser": optimiser,
-            "augment": _STILL,
-            "loss.class_balance": 0,
-            "crop": None,
-            "batch": batch,
-        }
-        run = grid.train(f"{name}-{seed}", data, settings | {"size": [96, 96]}, steps=steps, seed=seed)
-        trained, results = load(run, device=grid.device), {}
-        for test in TEST_SETS:
-            dataset = open_dataset(f"{data}:test_{test}")
-            most = 200 if name in _LARGE and grid.scale == "small" else len(dataset)
-            results[test] = score(trained, dataset, indices=evenly_spaced(len(dataset), most)).score.accuracy
-        return results | {"parameters": sum(weight.numel() for weight in read_model(locate(run))[0].parameters())}
-
-    return grid.cell(f"{name}-{seed}", compute)
 
 
 def _pictures(data: Path, test: str, most: int) -> list[np.ndarray]:
@@ -175,7 +100,7 @@ def _pictures(data: Path, test: str, most: int) -> list[np.ndarray]:
     return [read_picture(dataset.frames[index].picture) for index in evenly_spaced(len(dataset), most)]
 
 
-def _looks(data: Path) -> Section:
+def _test_sets(data: Path) -> Section:
     samples = {test: _pictures(data, test, 200) for test in TEST_SETS}
     rows = {}
     for test, pictures in samples.items():

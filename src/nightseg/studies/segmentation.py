@@ -1,24 +1,17 @@
-"""The thesis's segmentation tables: inputs, normalisation, transfer and fusion."""
+"""The report on the thesis's segmentation tables: inputs, normalisation, transfer and fusion."""
 
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-import torch
-from torch import Tensor
-
-from nightseg.nn.representations import Fixed
-from nightseg.physics.invariants import n_lambda
-from nightseg.predict.load import load
 from nightseg.report import plots
 from nightseg.report.page import Section, Table
-from nightseg.studies.grid import Grid, beside_paper, with_spread
-from nightseg.studies.streets import Task, tasks
+from nightseg.studies.grid import Grid
+from nightseg.studies.publishing import beside_paper, over_seeds
+from nightseg.studies.segmentation_cells import FUSIONS, SegmentationCell
+from nightseg.studies.streets import NIGHT_DATA, Task, street_seeds, street_tasks
 
 _NORMS = ("batch", "instance")
-_FUSIONS = ("stack", "concat", "sum", "average", "cmode")
 # Day and night with batch norm, then with instance norm.
 _PAPER: dict[str, tuple[float | None, ...]] = {
     "rgb": (43.0, 16.2, 49.8, 26.9),
@@ -47,89 +40,60 @@ _PAPER: dict[str, tuple[float | None, ...]] = {
     "average rgb rgb": (54.6, 14.9, 64.3, 28.9),
     "noisy sum rgb n-lambda": (38.7, None, 49.1, None),
 }
-_HEADLINE = ("rgb", "W", "average rgb W")
-_REDUCED = {"augment.night": 0, "loss.points": None, "model.head": "light"}
-_SMOKE = _REDUCED | {"model.encoder": "toy-norm", "size": [96, 128], "crop": [64, 64], "optimiser.rate": 0.01}
-_SMALL = _REDUCED | {"model.encoder": "resnet18.a1_in1k", "size": [240, 320], "crop": [128, 128], "batch": 6}
-_SMALL |= {"optimiser.encoder_factor": 0.3}
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A row of the thesis's tables, such as "fine-tune comp" or "sum rgb n-lambda", with one norm and seed."""
-
-    grid: Grid = field(repr=False)
-    task: Task
-    row: str
-    norm: str
-    seed: int = 0
-
-    @property
-    def name(self) -> str:
-        return f"{self.task.name}/{self.row.replace(' ', '_')}.{self.norm}.{self.seed}"
-
-    def result(self) -> dict[str, Any]:
-        return self.grid.cell(self.name, lambda: self.task.scores(self._model()))
-
-    def _run_of(self, row: str, seed_shift: int = 0) -> str:
-        other = Cell(self.grid, self.task, row, self.norm, self.seed + seed_shift)
-        other.result()
-        return str(self.grid.work / other.name)
-
-    def _model(self) -> Any:
-        if not self.row.startswith("noisy "):
-            return load(self._train(), device=self.grid.device)
-        model = load(self._run_of(self.row.removeprefix("noisy ")), device=self.grid.device)
-        for layer in model.network.modules():
-            if isinstance(layer, Fixed) and layer.function is n_lambda:
-                layer.function = _noisy_n_lambda
-        return model
-
-    def _train(self) -> Path:
-        grid = self.grid
-        if self.row.startswith("refinenet"):
-            return grid.train(self.name, self.task.train, {}, recipe=self.row)
-        settings = grid.pick(_SMOKE, _SMALL, {}) | {"model.norm": self.norm} | self._differences()
-        kind = self.row.split()[0]
-        published = f"fc-densenet-{kind}" if kind in _FUSIONS else "fc-densenet"
-        recipe, steps = grid.pick(("default", 12), ("default", 200), (published, None))
-        return grid.train(self.name, self.task.train, settings, recipe=recipe, steps=steps, seed=self.seed)
-
-    def _differences(self) -> dict[str, Any]:
-        kind, *inputs = self.row.split()
-        if not inputs:
-            return {"model.input": kind}
-        if kind == "fine-tune":
-            return {"model.input": inputs[0], "init": self._run_of("rgb"), "stem": "reset"}
-        if kind == "distil":
-            distil = {"temperature": 5, "soft": 1, "hard": 0.03}
-            return {"model.input": inputs[0], "objective": "distil", "teacher": self._run_of("rgb"), "distil": distil}
-        if kind == "stack":
-            return {"model.input": inputs}
-        if kind in ("concat", "sum"):
-            return {"model.input": inputs[0], "model.beside": [{"input": inputs[1]}], "model.fusion": kind}
-        # The thesis's invariant experts are the fine-tuned ones. A second RGB expert takes the next seed.
-        rows = [planes if planes in ("rgb", "W") else f"fine-tune {planes}" for planes in inputs]
-        return {
-            "experts": [self._run_of(rows[0]), self._run_of(rows[1], int(rows[0] == rows[1]))],
-            "model.fusion": kind,
-        }
-
-
-def _noisy_n_lambda(rgb: Tensor) -> Tensor:
-    planes = n_lambda(rgb)
-    noise = torch.randn(planes.shape, generator=torch.Generator().manual_seed(0))
-    return planes + noise.to(planes) * 0.05**0.5
+# The first table's lines, which have several seeds: each one's row and norm.
+_HEADLINE = {row: (row, "batch") for row in ("rgb", "W", "average rgb W")}
+_NIGHT_HEADLINE = _HEADLINE | {f"{row}, instance norm": (row, "instance") for row in ("rgb", "W")}
 
 
 def run(grid: Grid) -> tuple[str, list[Section]]:
+    tasks, tables = street_tasks(grid, "cityscapes"), _thesis_tables(grid)
+    headline = _NIGHT_HEADLINE if grid.scale == "night" else _HEADLINE
+    # At small, only the first of the thesis's tables has both norms.
+    norms = {
+        title: _NORMS[: grid.by_scale(smoke=1, small=1 if number else 2, night=1, paper=2)]
+        for number, title in enumerate(tables)
+    }
+    cells = [cell for row, norm in headline.values() for task in tasks for cell in _each_seed(grid, task, row, norm)]
+    cells += [
+        SegmentationCell(grid, task, row, norm)
+        for title, (_, rows) in tables.items()
+        for row in rows
+        for task in tasks
+        for norm in norms[title]
+    ]
+    # Rows that join or reuse other rows' networks come last.
+    cells.sort(key=lambda cell: cell.row.startswith(("average", "cmode", "noisy")))
+    grid.run_unclaimed([cell.result for cell in cells])
+
+    sections = [_headline(grid, tasks, headline)]
+    sections += [_section(grid, tasks, title, text, rows, norms[title]) for title, (text, rows) in tables.items()]
+    if grid.scale == "paper":
+        sections.append(_best_system(grid, tasks[0]))
+    protocol = grid.by_scale(
+        smoke="a toy network, for 12 steps on 8 frames.",
+        small="a pretrained ResNet-18 with the light head, for 200 steps at 320×240, since FC-DenseNet is too slow on "
+        "a CPU.",
+        night=f"the adaptation study's RefineNet: a pretrained ResNet-18, for 250 steps at 256×144. {NIGHT_DATA}",
+        paper="FC-DenseNet.",
+    )
+    return (
+        f"mIoU in percent, with {protocol} The thesis trains FC-DenseNet on Cityscapes "
+        "and scores night on Nighttime Driving, so compare orderings, not values.",
+        sections,
+    )
+
+
+def _thesis_tables(grid: Grid) -> dict[str, tuple[str, list[str]]]:
+    """Each table's text and rows, by its title."""
+    second_network = "Whether an average gains from the invariant, or from any second network."
+    if grid.scale == "night":
+        return {"Table 10: two RGB models": (second_network, ["rgb", "average rgb W", "average rgb rgb"])}
     pairs = (
         [" ".join(pair) for pair in combinations(("rgb", "comp", "n-lambda"), 2)]
         if grid.scale == "paper"
         else ["rgb n-lambda"]
     )
-    # Each table's title, text and rows.
-    tables = {
+    return {
         "Tables 7 and 5.1: inputs": (
             "One network on each input, with batch norm (BN) or instance norm (IN).",
             ["rgb", "comp", "n-lambda", "dlinv", "W"],
@@ -140,10 +104,10 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
         ),
         "Tables 9 and 4.4: fusion": (
             "stack joins the inputs, concat and sum the features. average and cmode join two trained networks.",
-            ["rgb", *(f"{how} {pair}" for how in _FUSIONS for pair in pairs)],
+            ["rgb", *(f"{how} {pair}" for how in FUSIONS for pair in pairs)],
         ),
         "Table 10: two RGB models": (
-            "Whether an average gains from the invariant, or from any second network.",
+            second_network,
             ["rgb", "average rgb n-lambda", "average rgb rgb"],
         ),
         "Noise on the invariant": (
@@ -151,72 +115,50 @@ def run(grid: Grid) -> tuple[str, list[Section]]:
             [f"{noisy}{how} rgb n-lambda" for how in ("sum", "concat") for noisy in ("", "noisy ")],
         ),
     }
-    # At small, only the first table has both norms.
-    norms = {title: _NORMS[: grid.pick(1, 1 if number else 2, 2)] for number, title in enumerate(tables)}
-    seeds, found = range(grid.pick(1, 3, 3)), tasks(grid, "cityscapes")
-    cells = [Cell(grid, task, row, "batch", seed) for row in _HEADLINE for task in found for seed in seeds]
-    cells += [
-        Cell(grid, task, row, norm)
-        for title, (_, rows) in tables.items()
-        for row in rows
-        for task in found
-        for norm in norms[title]
-    ]
-    grid.share(
-        [cell.result for cell in sorted(cells, key=lambda cell: cell.row.startswith(("average", "cmode", "noisy")))]
-    )
 
-    tests = [(task, test) for task in found for test in task.tests]
-    headline = {
-        row: [
-            with_spread([Cell(grid, task, row, "batch", seed).result()[test] for seed in seeds]) for task, test in tests
-        ]
-        for row in _HEADLINE
-    }
-    table = Table(
-        ["", *(f"{task.name} {test}" for task, test in tests)], [[row, *values] for row, values in headline.items()]
-    )
-    sections = [
-        Section(
-            "RGB against W",
-            "Batch norm. ± is the standard deviation over seeds; the tables after this one have seed 0 alone.",
-            [table],
-        )
-    ]
-    sections += [_section(grid, title, text, rows, tests, norms[title]) for title, (text, rows) in tables.items()]
-    if grid.scale == "paper":
-        best = {
-            row: [Cell(grid, found[0], row, "batch").result()["night"]] for row in ("refinenet", "refinenet-average")
+
+def _each_seed(grid: Grid, task: Task, row: str, norm: str) -> list[SegmentationCell]:
+    seeds = street_seeds(grid, secondary=(row, norm) == ("W", "instance"))
+    return [SegmentationCell(grid, task, row, norm, seed) for seed in seeds]
+
+
+def _headline(grid: Grid, tasks: Sequence[Task], lines: Mapping[str, tuple[str, str]]) -> Section:
+    mious = {
+        task.title(test): {
+            line: [cell.result()[test] for cell in _each_seed(grid, task, row, norm)]
+            for line, (row, norm) in lines.items()
         }
-        sections.append(
-            Section(
-                "Table 11",
-                "RefineNet.",
-                [beside_paper(["night"], best, {"refinenet": [34.0], "refinenet-average": [37.5]})],
-            )
-        )
-    network = grid.pick(
-        "a toy network, for 12 steps on 8 frames",
-        "a pretrained ResNet-18 with the light head, for 200 steps at 320×240, since FC-DenseNet is too slow on a CPU",
-        "FC-DenseNet",
-    )
-    return (
-        f"mIoU in percent, with {network}. The thesis trains FC-DenseNet on Cityscapes "
-        "and scores night on Nighttime Driving, so compare orderings, not values.",
-        sections,
+        for task in tasks
+        for test in task.tests
+    }
+    table = Table(["", *mious], [[line, *(over_seeds(column[line]) for column in mious.values())] for line in lines])
+    means = {title: [fmean(column[line]) for line in lines] for title, column in mious.items()}
+    return Section(
+        "RGB against W",
+        "With batch norm, unless a row says otherwise. ± is the standard deviation over seeds. A row without it, "
+        "here or below, has seed 0 alone.",
+        [table],
+        [plots.bars(list(lines), means, "mIoU (%)")],
     )
 
 
 def _section(
-    grid: Grid, title: str, text: str, rows: list[str], tests: list[tuple[Task, str]], norms: tuple[str, ...]
+    grid: Grid, tasks: Sequence[Task], title: str, text: str, rows: list[str], norms: Sequence[str]
 ) -> Section:
-    columns = {
-        f"{task.name} {test}, {norm[0].upper()}N": partial(Cell, grid, task, norm=norm)
-        for norm in norms
-        for task, test in tests
-    }
-    names = [test for _ in norms for _, test in tests]
-    ours = {row: [cell(row).result()[test] for cell, test in zip(columns.values(), names, strict=True)] for row in rows}
-    dark = {column: [ours[row][index] for row in rows] for index, column in enumerate(columns) if names[index] != "day"}
+    columns, dark_columns = {}, {}
+    for norm in norms:
+        for task in tasks:
+            for test in task.tests:
+                name = f"{task.title(test)}, {norm[0].upper()}N"
+                columns[name] = [SegmentationCell(grid, task, row, norm).result()[test] for row in rows]
+                if test != "day":
+                    dark_columns[name] = columns[name]
+    ours = {row: [column[index] for column in columns.values()] for index, row in enumerate(rows)}
     table = beside_paper(list(columns), ours, _PAPER, ["day, BN", "night, BN", "day, IN", "night, IN"])
-    return Section(title, text, [table], [plots.bars(rows, dark, "mIoU (%)")])
+    return Section(title, text, [table], [plots.bars(rows, dark_columns, "mIoU (%)")])
+
+
+def _best_system(grid: Grid, task: Task) -> Section:
+    paper = {"refinenet": [34.0], "refinenet-average": [37.5]}
+    ours = {row: [SegmentationCell(grid, task, row, "batch").result()["night"]] for row in paper}
+    return Section("Table 11", "RefineNet.", [beside_paper(["night"], ours, paper)])

@@ -3,11 +3,12 @@
 from importlib import import_module
 from pathlib import Path
 
-from nightseg.errors import unknown
+from nightseg.errors import UsageError, unknown
 from nightseg.files import PathLike
 
 STUDIES = ("retrieval", "robustness", "dlinv", "segmentation", "adaptation")
-SCALES = ("smoke", "small", "paper")
+SCALES = ("smoke", "small", "night", "paper")
+_WITH_NIGHT_SCALE = ("segmentation", "adaptation")
 
 
 def study(
@@ -21,7 +22,14 @@ def study(
         raise unknown("study", name, STUDIES)
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
+    if scale == "night" and name not in _WITH_NIGHT_SCALE:
+        raise UsageError(
+            f"The {name} study has no night scale, since it uses no street scenes. Give smoke, small or paper. "
+            f"Only {' and '.join(_WITH_NIGHT_SCALE)} run on real night."
+        )
     from nightseg.studies.grid import Grid
+    from nightseg.studies.publishing import publish
 
     grid = Grid(name, Path(out), Path(data or "data"), scale, device)
-    return grid.publish(*import_module(f"nightseg.studies.{name}").run(grid))
+    lead, sections = import_module(f"nightseg.studies.{name}").run(grid)
+    return publish(grid.out, name, scale, lead, sections)
