@@ -17,8 +17,10 @@ from nightseg.card import encode_card, read_card
 from nightseg.exporting.weightless import write_weightless_graph
 from nightseg.locate import bundled_names, graph_file, locate
 from nightseg.runtimes import choice
-from nightseg.runtimes.bundled import ARCHITECTURE_KEY, BundledRuntime, architecture
+from nightseg.runtimes.bundled import BundledRuntime
 from nightseg.runtimes.onnx_graphs import metadata, read_graph
+from nightseg.runtimes.providers import Gpu
+from nightseg.runtimes.weightless import ARCHITECTURE_KEY, architecture
 
 # `accurate` is a download of 1.2 GB, and takes many seconds a frame.
 LIGHT = [name for name in bundled_names() if name != "accurate"]
@@ -91,7 +93,7 @@ def test_pytorch_is_chosen_only_where_it_is_faster(name, options, expected, monk
     has = {"installed": True, **options}.get
     monkeypatch.setattr(choice, "has_extra", lambda _: has("installed"))
     monkeypatch.setattr(choice, "_may_have_gpu", lambda: has("gpu"))
-    monkeypatch.setattr("nightseg.runtimes.onnx_runtime.has_cuda", lambda: has("onnx_gpu"))
+    monkeypatch.setattr(choice, "installed_gpus", lambda: [Gpu("CUDAExecutionProvider")] if has("onnx_gpu") else [])
     monkeypatch.setattr("nightseg.runtimes.devices.prefers_bfloat16", lambda _: bool(has("bfloat16")))
     monkeypatch.setattr("nightseg.runtimes.devices.usable_gpus", lambda: [0] if has("gpu") else [])
     assert choice._pytorch_is_faster(locate(name), has("device"), False) == expected

@@ -59,14 +59,43 @@ def test_a_gpu_that_does_not_start_is_never_passed_over_in_silence(monkeypatch, 
     real = onnxruntime.InferenceSession
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(
-        onnxruntime, "InferenceSession", lambda model, options, wanted: real(model, options, wanted[1:])
+        onnxruntime, "InferenceSession", lambda model, options, wanted: real(model, options, wanted[-1:])
     )
     with pytest.raises(NightsegError, match="could not start CUDA on GPU 1"):
         nightseg.load(RELEASED, device="cuda:1")
     with pytest.raises(NightsegError, match="cannot use the device 'mps'"):
         nightseg.load(RELEASED, device="mps")
-    nightseg.load(RELEASED)
+    model = nightseg.load(runtime="onnx")
+    assert (model.device, model.precision) == ("cpu", "int8")
     assert "runs on the CPU" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("provider", "device", "taken", "said"),
+    [
+        ("CUDAExecutionProvider", None, "cuda:0", "GPU 0, with ONNX Runtime and CUDA"),
+        ("ROCMExecutionProvider", "cuda:1", "cuda:1", "GPU 1, with ONNX Runtime and ROCm"),
+        ("DmlExecutionProvider", None, "dml:0", "GPU 0, with ONNX Runtime and DirectML"),
+        ("CoreMLExecutionProvider", None, "cpu", ""),
+    ],
+)
+def test_an_installed_gpu_provider_is_taken_and_named(provider, device, taken, said, monkeypatch, caplog):
+    class OnGpu(onnxruntime.InferenceSession):
+        def __init__(self, model, options, wanted):
+            self.wanted = wanted
+            super().__init__(model, options, wanted[-1:])
+
+        def get_providers(self):
+            return [one if isinstance(one, str) else one[0] for one in self.wanted]
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider, "CPUExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", OnGpu)
+    with caplog.at_level("INFO", "nightseg"):
+        model = nightseg.load(device=device, runtime="onnx")
+    assert (model.device, model.precision) == (taken, "float32" if said else "int8")
+    assert caplog.messages == ([f"default runs on {said}."] if said else [])
+    if said:
+        assert model.runtime._sessions[-1].wanted[0] == (provider, {"device_id": int(taken[-1])})
 
 
 def test_the_runtime_takes_the_threads_asked_for(monkeypatch):

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import torch
 import torch.nn.functional as F
+from timm.layers import LayerScale
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from nightseg.card import read_card
@@ -16,14 +19,15 @@ from nightseg.model.build import build
 from nightseg.nn.encoders import Adapter, ViTEncoder
 from nightseg.nn.network import Network
 from nightseg.nn.stages import Stages
-from nightseg.runtimes.bundled import ARCHITECTURE_KEY, architecture
+from nightseg.runtimes.onnx_graphs import RUNTIME_DOMAIN
+from nightseg.runtimes.weightless import ARCHITECTURE_KEY, architecture
 
 
 def write_weightless_graph(model_file: Path) -> None:
     """Write the graph beside `model_file`. It reads only the file's card."""
     card = read_card(model_file)
     network = build(card.spec, len(card.classes), fetch=False).eval().requires_grad_(False)
-    _use_plain_products(network)
+    _prepare_transformers(network)
     stages = Stages(network)
     stored = {id(tensor): key for key, tensor in network.state_dict(keep_vars=True).items()}
     keys = {name: stored[id(tensor)] for name, tensor in stages.state_dict(keep_vars=True).items()}
@@ -45,19 +49,43 @@ def write_weightless_graph(model_file: Path) -> None:
         path.write_bytes(model.SerializeToString())
 
 
-def _use_plain_products(network: Network) -> None:
+def _prepare_transformers(network: Network) -> None:
+    """Each linear layer becomes one Gemm, whatever corrects or scales it, and attention becomes one operator."""
     for encoder in (module for module in network.modules() if isinstance(module, ViTEncoder)):
         adapters: Any = dict(zip(encoder.adaptable_layers(), encoder.adapters, strict=False))
         for adapter in adapters.values():
             adapter.active = False
+        scales = {}
+        for block in (block for block in encoder.body.blocks if type(block) is Block):
+            for layer, scale in ((block.attn.proj, block.ls1), (block.mlp.fc2, block.ls2)):
+                if isinstance(scale, LayerScale):
+                    scales[layer], scale.forward = scale, nn.Identity().forward
+            if all(isinstance(norm, nn.Identity) for norm in (block.attn.q_norm, block.attn.k_norm, block.attn.norm)):
+                block.attn.forward = partial(_fused_attention, block.attn)
         for layer in (module for module in encoder.modules() if isinstance(module, nn.Linear)):
-            layer.forward = partial(_product, layer, adapters.get(layer))  # type: ignore[method-assign]
+            layer.forward = partial(_product, layer, adapters.get(layer), scales.get(layer))  # type: ignore[method-assign]
 
 
-def _product(layer: nn.Linear, adapter: Adapter | None, tokens: Tensor) -> Tensor:
+def _product(layer: nn.Linear, adapter: Adapter | None, scale: LayerScale | None, tokens: Tensor) -> Tensor:
     """On a matrix, since ONNX's Gemm takes the weight as it is stored, and MatMul needs a transposed copy."""
-    weight = layer.weight if adapter is None else adapter.merged(layer.weight)
-    return F.linear(tokens.flatten(0, 1), weight, layer.bias).unflatten(0, tokens.shape[:2])
+    weight, bias = layer.weight if adapter is None else adapter.merged(layer.weight), layer.bias
+    if scale is not None:
+        weight, bias = weight * scale.gamma[:, None], None if bias is None else bias * scale.gamma
+    return F.linear(tokens.flatten(0, 1), weight, bias).unflatten(0, tokens.shape[:2])
+
+
+def _fused_attention(attention: Any, tokens: Tensor, **_: object) -> Tensor:
+    """ONNX Runtime's own operator, which never holds the whole matrix of scores."""
+    queries, keys, values = attention.qkv(tokens).chunk(3, 2)
+    attended = torch.onnx.ops.symbolic(
+        f"{RUNTIME_DOMAIN}::MultiHeadAttention",
+        (queries, keys, values),
+        {"num_heads": attention.num_heads, "scale": attention.scale},
+        dtype=tokens.dtype,
+        shape=queries.shape,
+        version=1,
+    )
+    return attention.proj(attended)
 
 
 def _external(name: str, shape: tuple[int, ...]) -> onnx.TensorProto:

@@ -25,7 +25,8 @@ def load(
 
     `classes`, `size` and `ignore` are as in a `Segmenter`'s `with_classes`, `with_size` and `with_ignored`.
     It runs on a GPU if the install can use one. A bundled model runs in either `runtime`: by default in ONNX Runtime,
-    unless PyTorch is installed and faster here. PyTorch uses bfloat16 where the hardware has it, unless `float32`.
+    unless PyTorch is installed and faster here. Unless `float32`, ONNX Runtime computes "default" in int8 on a CPU,
+    and PyTorch uses bfloat16 where the hardware has it.
     """
     groups = None if classes is None else read_class_groups(classes)
     size = None if size is None else parse_size(size)

@@ -70,6 +70,16 @@ class Segmenter:
         return list(self.card.classes)
 
     @property
+    def device(self) -> str:
+        """Where it runs, such as "cpu" or "cuda:0"."""
+        return self.runtime.device_name
+
+    @property
+    def precision(self) -> str:
+        """The narrowest type that its network computes in: "int8", "float16", "bfloat16" or "float32"."""
+        return self.runtime.precision
+
+    @property
     def network(self) -> "Network":
         """A PyTorch module from N×3×H×W RGB in [0, 1] to logits. It needs the `train` extra."""
         return self.runtime.pytorch_network()

@@ -29,6 +29,12 @@ class Runtime(ABC):
     fixed_size: tuple[int, int] | None = None
     # False for an exported file that settles the size itself.
     resizable = True
+    # The narrowest type that its network computes in.
+    precision = "float32"
+
+    @property
+    def device_name(self) -> str:
+        return "cpu"
 
     @abstractmethod
     def represent(self, pixels: np.ndarray) -> Any:

@@ -1,74 +1,89 @@
-"""The bundled models in ONNX Runtime: a graph without weights, filled in from the model file and the hub's file."""
+"""The bundled models in ONNX Runtime, which start from the cache where they can."""
 
-import math
-from functools import cache, partial
+import hashlib
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
-import onnx
-from safetensors.numpy import load_file
 
 from nightseg import hub
-from nightseg.card import Borrowed, Card, read_card
-from nightseg.errors import NightsegError
+from nightseg.cache import cached
+from nightseg.card import read_card
+from nightseg.data.stamps import digest
 from nightseg.extras import require_extra
 from nightseg.locate import graph_file
-from nightseg.runtimes.onnx_graphs import LOGITS, PLANES, RGB, metadata, part_between, read_graph
 from nightseg.runtimes.onnx_runtime import OnnxRuntime, Sessions, open_session
 
 if TYPE_CHECKING:
     from nightseg.nn.network import Network
+    from nightseg.runtimes.weightless import WeightlessGraph
 
-ARCHITECTURE_KEY = "nightseg-architecture"
-
-
-def architecture(card: Card) -> str:
-    """All that a graph depends on, so it serves any weights that match."""
-    return msgspec.json.encode({"spec": card.spec, "classes": len(card.classes)}).decode()
+# The encoders whose models are faster in int8 and score as well: see the speed benchmark's `precision` table.
+INT8_ENCODERS = ("vit_small_patch14_dinov2.lvd142m",)
+# Raise it when the same files are to give another graph, so that no cache holds the earlier one.
+_CACHE_FORMAT = 1
 
 
 class BundledRuntime(OnnxRuntime):
-    """`path` is the model file. The graph beside it names each weight by its key in PyTorch."""
+    """`path` is the model file. On a CPU, a transformer's linear layers run in int8 unless `float32`."""
 
-    def __init__(self, path: Path, name: str, device: str | None = None) -> None:
-        self._path, card, graph = path, read_card(path), graph_file(path)
-        model = read_graph(graph, str(graph))
-        stated = msgspec.json.decode(metadata(model)[ARCHITECTURE_KEY])
-        if msgspec.convert(stated["spec"], type(card.spec)) != card.spec or stated["classes"] != len(card.classes):
-            raise NightsegError(
-                f"{graph} describes another network than {path.name}. Install nightseg again, or in its source run: "
-                f"python scripts/bundle.py {path.stem} --graph-only"
-            )
-        self._parts = [part_between(model, RGB, PLANES), part_between(model, PLANES, LOGITS)]
-        self._shapes = _external_shapes(model)
+    def __init__(self, path: Path, name: str, device: str | None = None, float32: bool = False) -> None:
+        card = read_card(path)
+        self._path, self._may_quantise = path, not float32 and card.spec.encoder in INT8_ENCODERS
         self._network = cache(partial(_pytorch_network, path))
-        super().__init__(card, name, device, 4 * sum(map(math.prod, self._shapes.values())))
+        super().__init__(card, name, device)
 
     def _open(self, threads: int) -> Sessions:
-        weights = load_file(self._path)
-        for prefix, encoder in self.card.borrowed.items():
-            weights |= self._encoder_weights(prefix, encoder)
-        sessions = []
-        for part in self._parts:
-            own = {key: weights[key].astype(np.float32, copy=False) for key in _external_shapes(part)}
-            sessions.append(open_session(part.SerializeToString(), self._name, self._gpu, threads, own))
-        return sessions
+        int8 = self._may_quantise and not self._gpu
+        self.precision = "int8" if int8 else "float32"
+        if self.card.borrowed and not int8:  # the cache would only hold a second copy of a large encoder
+            stages = [(graph.SerializeToString(), weights) for graph, weights in self._graph.stages(self._encoders())]
+        else:
+            stages = [(graph, {}) for graph in self._graphs_with_weights(_weight_bits() if int8 else None)]
+        self._weight_bytes = len(stages[-1][0]) + sum(weight.nbytes for weight in stages[-1][1].values())
+        return [open_session(graph, self._name, self._gpu, threads, weights) for graph, weights in stages]
 
-    def _encoder_weights(self, prefix: str, encoder: Borrowed) -> dict[str, np.ndarray]:
-        wanted = {key.removeprefix(prefix): shape for key, shape in self._shapes.items() if key.startswith(prefix)}
-        weights = hub.read_features(hub.fetch(encoder.repository, lambda found: wanted.items() <= found.items()))
-        if hub.checksum(weights[key] for key in sorted(weights)) != encoder.checksum:
-            raise hub.other_weights(encoder.repository, self._path)
-        return {prefix + key: tensor for key, tensor in weights.items()}
+    def _graphs_with_weights(self, bits: int | None) -> list[bytes]:
+        encoders = self._encoders()
+        own = [hashlib.sha256(file.read_bytes()).hexdigest() for file in (self._path, graph_file(self._path))]
+        # An encoder's checksum is slow, so it is verified again only when its file has changed.
+        borrowed = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in encoders.values()]
+        return cached(
+            f"{self._path.stem}-{f'int{bits}' if bits else 'float32'}",
+            digest(_CACHE_FORMAT, own, borrowed),
+            lambda: self._graph.with_weights(encoders, bits),
+        )
+
+    def _encoders(self) -> dict[str, Path]:
+        """The file of each borrowed encoder, by the prefix of its keys."""
+
+        def fits(prefix: str, found: hub.Shapes) -> bool:
+            return self._graph.shapes_under(prefix).items() <= found.items()
+
+        return {prefix: hub.fetch(one.repository, partial(fits, prefix)) for prefix, one in self.card.borrowed.items()}
+
+    @cached_property
+    def _graph(self) -> "WeightlessGraph":
+        from nightseg.runtimes.weightless import WeightlessGraph  # `onnx` is slow to import, and the cache needs none
+
+        return WeightlessGraph(self._path, self.card)
 
     def pytorch_network(self) -> "Network":
         return self._network()
 
 
-def _external_shapes(model: onnx.ModelProto) -> hub.Shapes:
-    return {one.name: tuple(one.dims) for one in model.graph.initializer if one.data_location == one.EXTERNAL}
+def _weight_bits() -> int:
+    """8, or 7 on an x86 processor without VNNI, whose sums of two products saturate at 16 bits. It is tried out."""
+
+    def derive() -> list[bytes]:
+        from nightseg.runtimes.quantising import summing_graph
+
+        return [summing_graph(64).SerializeToString()]
+
+    (graph,) = cached("saturation-probe", str(_CACHE_FORMAT), derive)
+    (sums,) = open_session(graph, "its test of int8", None, 1).run(None, {"rows": np.ones((64, 64), np.float32)})
+    return 8 if np.allclose(sums, 64, rtol=0.02) else 7
 
 
 def _pytorch_network(path: Path) -> "Network":

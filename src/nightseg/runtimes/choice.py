@@ -9,6 +9,7 @@ from nightseg.errors import NightsegError, unknown
 from nightseg.extras import has_extra, require_extra
 from nightseg.locate import graph_file
 from nightseg.runtimes.base import Runtime
+from nightseg.runtimes.providers import installed_gpus
 
 RuntimeName = Literal["onnx", "pytorch"]
 
@@ -23,7 +24,7 @@ def open_runtime(path: Path, name: str, runtime: RuntimeName | None, device: str
     if path.suffix.lower() == ".onnx":
         if runtime == "pytorch":
             raise NightsegError(f"{name} is an exported file, which PyTorch cannot run. Give its run folder.")
-        from nightseg.runtimes.onnx_runtime import ExportedRuntime
+        from nightseg.runtimes.exported import ExportedRuntime
 
         return ExportedRuntime(path, name, device)
 
@@ -31,7 +32,7 @@ def open_runtime(path: Path, name: str, runtime: RuntimeName | None, device: str
         if runtime == "onnx" or (runtime is None and not _pytorch_is_faster(path, device, float32)):
             from nightseg.runtimes.bundled import BundledRuntime
 
-            return BundledRuntime(path, name, device)
+            return BundledRuntime(path, name, device, float32)
     elif runtime == "onnx":
         raise NightsegError(f"ONNX Runtime runs bundled and exported models. Export {name} with `nightseg export`.")
 
@@ -49,9 +50,7 @@ def _pytorch_is_faster(path: Path, device: str | None, float32: bool) -> bool:
     if not wants_bfloat16 and (device == "cpu" or (device is None and not _may_have_gpu())):
         return False
 
-    from nightseg.runtimes.onnx_runtime import has_cuda
-
-    if has_cuda() and (device is None or device.startswith("cuda")):
+    if any(device is None or device.startswith(gpu.kind) for gpu in installed_gpus()):
         return False
 
     from nightseg.runtimes.devices import choose_device, prefers_bfloat16

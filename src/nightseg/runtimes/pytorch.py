@@ -1,5 +1,6 @@
 """Networks run by PyTorch."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from nightseg.nn.stages import Stages
 from nightseg.runtimes.base import Runtime
 from nightseg.runtimes.devices import choose_device, prefers_bfloat16
 
+log = logging.getLogger(__name__)
+
 
 class TorchRuntime(Runtime):
     """It takes `network` over, and folds it for speed. That stays a plain module from RGB in [0, 1] to logits."""
@@ -27,13 +30,20 @@ class TorchRuntime(Runtime):
         self.stages = Stages(self.network).eval()
         self.device = next(network.parameters()).device
         self._bfloat16 = not float32 and prefers_bfloat16(self.device)
+        self.precision = "bfloat16" if self._bfloat16 else "float32"
         self.batch_size = 64 if network.classifies else 1 if self.device.type == "cpu" else 8
 
     @classmethod
     def open(cls, path: Path, device: str | None, float32: bool) -> Self:
         chosen = choose_device(device)
+        if chosen.type != "cpu":
+            log.info("The model runs on %s, with PyTorch.", chosen)
         network, card = read_model(path)
         return cls(network.to(chosen), card, float32)
+
+    @property
+    def device_name(self) -> str:
+        return str(self.device)
 
     @torch.inference_mode()
     def represent(self, pixels: np.ndarray) -> Tensor:
