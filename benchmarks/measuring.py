@@ -17,7 +17,7 @@ from nightseg.data.masks import open_mask, write_mask
 from nightseg.data.pictures import read_picture, write_picture
 from nightseg.data.video import Timing, VideoWriter
 
-SAMPLE = Path(__file__).parent.parent / "sample"
+SAMPLE = Path(__file__).parent.parent / "tests/fixtures/streets"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).parent.parent
-SAMPLE = ROOT / "sample"
+SAMPLE = ROOT / "tests/fixtures/streets"
 NIGHTSEG = [sys.executable, "-m", "nightseg"]
 TINY = {"model.encoder": "toy-norm", "crop": [64, 64], "optimiser.rate": 0.01, "augment.night": 0.25}
 TINY_FLAGS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]

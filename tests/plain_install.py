@@ -14,7 +14,7 @@ from PIL import Image
 import nightseg
 
 ROOT = Path(__file__).resolve().parent.parent
-NIGHT, RELEASED = ROOT / "sample/night", ROOT / "tests/fixtures/format-1"
+NIGHT, RELEASED = ROOT / "tests/fixtures/streets/night", ROOT / "tests/fixtures/format-1"
 PICTURE = NIGHT / "images/rendered-0.jpg"
 # The limit is 750 MB with the compiled bytecode, which this environment leaves out and which adds under 150 MB.
 MOST_BYTES = 600_000_000
@@ -58,6 +58,7 @@ def check_python():
         ("train", lambda: nightseg.stress(NIGHT)),
         ("train", lambda: nightseg.invariant("W", PICTURE)),
         ("studies", lambda: nightseg.study("dlinv", "study")),
+        ("studies", lambda: nightseg.render("streets")),
     ):
         message = ""
         try:

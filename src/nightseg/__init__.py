@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nightseg.predict.result import Result
     from nightseg.predict.segment import segment
     from nightseg.predict.segmenter import Segmenter
+    from nightseg.streets.render import render
     from nightseg.studies.study import study
     from nightseg.training.adapt import adapt
     from nightseg.training.distil import distil
@@ -37,6 +38,7 @@ __all__ = [
     "invariant",
     "load",
     "recipes",
+    "render",
     "segment",
     "stress",
     "study",
@@ -56,6 +58,7 @@ _HOMES = {
     "invariant": "predict.invariant",
     "load": "predict.load",
     "recipes": "training.recipes",
+    "render": "streets.render",
     "segment": "predict.segment",
     "stress": "evaluation.stress",
     "study": "studies.study",
@@ -63,6 +66,7 @@ _HOMES = {
 }
 _EXTRAS = dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "train"), "train") | {
     "export": "export",
+    "render": "studies",
     "study": "studies",
 }
 

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer
 import nightseg
 from nightseg.cli import options as o
 from nightseg.cli import training
+from nightseg.cli.render import render
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -204,6 +205,9 @@ def export(
     """Write one ONNX file that takes pictures and gives their masks."""
     agreement = nightseg.export(model, out, size=size, int8=int8, calibrate=calibrate, fp16=fp16)
     print(f"Wrote {out}. It agrees with PyTorch on {agreement:.2%} of the pixels of a dark test frame.")
+
+
+app.command()(render)
 
 
 @app.command()
