@@ -69,6 +69,8 @@ def test_value_and_scale_gradient_match_the_dense_form_in_float64(name, device, 
     output = layer(rgb.to(device))
     output.backward(upstream.to(device))
     assert_close(output.cpu().double(), expected, atol=2e-3 if name == "H" else 2e-4, rtol=0)
+    with torch.no_grad():  # which has a kernel of its own for narrow filters
+        assert_close(layer(rgb.to(device)).cpu().double(), expected, atol=2e-3 if name == "H" else 2e-4, rtol=0)
     assert layer.scale.grad.item() == pytest.approx(exact_scale.grad.item(), rel=1e-2, abs=2e-2)
 
 
@@ -196,7 +198,9 @@ def test_triton_kernel_in_the_interpreter():
     script = """
 import torch
 from dense import dense_ciconv
+from nightseg.physics.ciconv import portable
 from nightseg.physics.kernels.gpu import fused_ciconv
+from nightseg.physics.kernels.gpu_check import checked_ciconv
 torch.manual_seed(0)
 rgb, upstream = torch.rand(2, 3, 70, 9).transpose(2, 3), torch.randn(2, 1, 9, 70)
 for name, padding in zip("EWCNH", ["zeros", "replicate"] * 3):
@@ -206,6 +210,7 @@ for name, padding in zip("EWCNH", ["zeros", "replicate"] * 3):
     output, slope = fused_ciconv(rgb, name, scale.detach().float(), 3, padding == "zeros", True)
     torch.testing.assert_close(output.double(), expected, atol=1e-3, rtol=0)
     torch.testing.assert_close((slope * upstream).sum().double(), scale.grad[0], atol=1e-2, rtol=1e-3)
+assert checked_ciconv(rgb, "H", scale.detach().float(), 3, "replicate", True, portable), "the first-use check fails"
 """
     paths = os.pathsep.join([str(ROOT / "benchmarks"), os.environ.get("PYTHONPATH", "")])
     done = subprocess.run(

@@ -13,6 +13,7 @@ from nightseg.physics import formulas, gaussian
 from nightseg.physics.colour import mix_channels
 from nightseg.physics.formulas import EPS, SCALE_LIMIT, TERMS
 from nightseg.physics.gaussian import Padding
+from nightseg.physics.kernels.gpu_check import checked_ciconv
 
 # Triton builds its launcher with a C compiler when it first runs.
 _HAS_TRITON = find_spec("triton") is not None and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
@@ -42,9 +43,10 @@ def ciconv(
     if not can_fuse(pixels):
         return portable(pixels, invariant, scale, k, padding).to(rgb.dtype)
     scale = torch.as_tensor(scale, dtype=torch.float32, device=rgb.device)
-    if scale.requires_grad and torch.is_grad_enabled():
-        return _Fused.apply(scale, pixels, invariant, k, padding).to(rgb.dtype)
-    return _fused(pixels, invariant, scale, k, padding, with_slope=False)[0].to(rgb.dtype)
+    with_slope = scale.requires_grad and torch.is_grad_enabled()
+    if (fused := _fused(pixels.detach(), invariant, scale.detach(), k, padding, with_slope)) is None:
+        return portable(pixels, invariant, scale, k, padding).to(rgb.dtype)
+    return (_WithSlope.apply(scale, fused) if with_slope else fused[0]).to(rgb.dtype)
 
 
 def portable(rgb: Tensor, invariant: str, scale: Tensor | float, k: float, padding: Padding) -> Tensor:
@@ -89,20 +91,25 @@ def can_fuse(rgb: Tensor) -> bool:
 
 def _fused(
     rgb: Tensor, invariant: str, scale: Tensor, k: float, padding: Padding, with_slope: bool
-) -> tuple[Tensor, Tensor]:
-    if rgb.is_cuda:
-        from nightseg.physics.kernels.gpu import fused_ciconv
-    else:
-        from nightseg.physics.kernels.cpu import fused_ciconv
-    return fused_ciconv(rgb.detach(), invariant, scale.detach(), k, padding == "zeros", with_slope)
+) -> tuple[Tensor, Tensor] | None:
+    """The output and its slope in the scale, or None if the kernels do not work on this GPU."""
+    if _on_gpu(rgb):
+        return checked_ciconv(rgb, invariant, scale, k, padding, with_slope, portable)
+    from nightseg.physics.kernels.cpu import fused_ciconv
+
+    return fused_ciconv(rgb, invariant, scale, k, padding == "zeros", with_slope)
 
 
-class _Fused(torch.autograd.Function):
+def _on_gpu(rgb: Tensor) -> bool:
+    return rgb.is_cuda
+
+
+class _WithSlope(torch.autograd.Function):
     """The forward pass carries each pixel's derivative in the scale, so the backward pass is one dot product."""
 
     @staticmethod
-    def forward(ctx: Any, scale: Tensor, rgb: Tensor, invariant: str, k: float, padding: Padding) -> Tensor:
-        output, slope = _fused(rgb, invariant, scale, k, padding, with_slope=True)
+    def forward(ctx: Any, scale: Tensor, fused: tuple[Tensor, Tensor]) -> Tensor:
+        output, slope = fused
         ctx.save_for_backward(slope)
         ctx.shape = scale.shape
         return output
@@ -112,4 +119,4 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (slope,) = ctx.saved_tensors
         with torch.autocast(slope.device.type, enabled=False):
-            return torch.dot(gradient.reshape(-1), slope.view(-1)).view(ctx.shape), None, None, None, None
+            return torch.dot(gradient.reshape(-1), slope.view(-1)).view(ctx.shape), None

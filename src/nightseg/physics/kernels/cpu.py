@@ -15,6 +15,7 @@ from nightseg.physics.kernels.rows import (
     Array,
     allocating,
     buffers,
+    derive_down,
     derive_row,
     f32,
     f64,
@@ -76,18 +77,83 @@ def _in_parallel(
 def _log_rows(
     rgb: Array, kind: int, filters: Array, zeros: bool, values: Array, slopes: Array, sums: Array, start: int, stop: int
 ) -> None:
-    height, width = rgb.shape[2:]
-    ring, column, planes = buffers(filters, 3, width)
-    for row in range(start, stop):
-        image, y = row // height, row % height
-        derive_row(rgb[image], y, row == start or y == 0, _COLOUR, filters, zeros, ring, column, planes)
-        _finish_row(kind, planes, values, slopes, sums, image, y)
+    ring, column, planes = buffers(filters, 3, rgb.shape[3])
+    columns = np.zeros((3, 1, 2, rgb.shape[3] + 4), f32)
+    _log_rows_using(ring, column, columns, planes, rgb, kind, filters, zeros, values, slopes, sums, start, stop)
 
 
 @kernel
-def _finish_row(kind: int, planes: Array, values: Array, slopes: Array, sums: Array, image: int, y: int) -> None:
-    value = values[image, y]
-    slope = slopes[image, y] if len(slopes) else value[:0]
+def _log_rows_using(
+    ring: Array,
+    column: Array,
+    columns: Array,
+    planes: Array,
+    rgb: Array,
+    kind: int,
+    filters: Array,
+    zeros: bool,
+    values: Array,
+    slopes: Array,
+    sums: Array,
+    start: int,
+    stop: int,
+) -> None:
+    height, narrow = rgb.shape[2], len(filters) == 1 and filters.shape[2] == 3
+    for row in range(start, stop):
+        image, y = row // height, row % height
+        fresh, value = row == start or y == 0, values[image, y]
+        slope = slopes[image, y] if len(slopes) else value[:0]
+        if narrow:
+            for plane in range(3):
+                derive_down(rgb[image], y, fresh, _COLOUR[plane], filters, zeros, ring[plane], columns[plane])
+            _narrow_invariant_row(kind, columns, filters[0], value)
+        else:
+            derive_row(rgb[image], y, fresh, _COLOUR, filters, zeros, ring, column, planes)
+            _invariant_row(kind, planes, value, slope)
+        _log(value)
+        _add_up(value, slope, sums[image, y])
+
+
+@kernel
+def _narrow_invariant_row(kind: int, columns: Array, taps: Array, value: Array) -> None:
+    if kind == 0:
+        _narrow_invariant(_E, columns, taps, value)
+    elif kind == 1:
+        _narrow_invariant(_W, columns, taps, value)
+    elif kind == 2:
+        _narrow_invariant(_C, columns, taps, value)
+    elif kind == 3:
+        _narrow_invariant(_N, columns, taps, value)
+    else:
+        _narrow_invariant(_H, columns, taps, value)
+
+
+@inline
+def _narrow_invariant(term: Callable[..., float], columns: Array, taps: Array, value: Array) -> None:
+    """Up to σ = 0.5 a filter has five taps. Then filtering across fits in the same loop, and nine rows go unstored."""
+    eps: float = f32(EPS)  # type: ignore[assignment]
+    weights = taps[0, 0], taps[0, 1], taps[0, 2], taps[1, 1], taps[1, 2]
+    for x in range(len(value)):
+        A, a_down, a_across = _five_taps(columns, 0, x, weights)
+        B, b_down, b_across = _five_taps(columns, 1, x, weights)
+        C, c_down, c_across = _five_taps(columns, 2, x, weights)
+        value[x] = _squared(term, (A, B, C), (a_down, b_down, c_down), (a_across, b_across, c_across), eps)
+
+
+@inline
+def _five_taps(columns: Array, plane: int, x: int, weights: tuple) -> tuple[float, float, float]:
+    """One plane smoothed, derived downwards and derived across."""
+    centre, near, far, near_slope, far_slope = weights
+    level, down = columns[plane, 0, 0], columns[plane, 0, 1]
+    return (
+        centre * level[x + 2] + near * (level[x + 3] + level[x + 1]) + far * (level[x + 4] + level[x]),
+        centre * down[x + 2] + near * (down[x + 3] + down[x + 1]) + far * (down[x + 4] + down[x]),
+        near_slope * (level[x + 3] - level[x + 1]) + far_slope * (level[x + 4] - level[x]),
+    )
+
+
+@kernel
+def _invariant_row(kind: int, planes: Array, value: Array, slope: Array) -> None:
     if kind == 0:
         _invariant(_E, planes, value, slope)
     elif kind == 1:
@@ -98,8 +164,6 @@ def _finish_row(kind: int, planes: Array, values: Array, slopes: Array, sums: Ar
         _invariant(_N, planes, value, slope)
     else:
         _invariant(_H, planes, value, slope)
-    _log(value)
-    _add_up(value, slope, sums[image, y])
 
 
 @inline

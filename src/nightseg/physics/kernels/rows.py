@@ -80,20 +80,28 @@ def derive_row(
     rgb: Array, y: int, fresh: bool, matrix: Array, filters: Array, zeros: bool, ring: Array, column: Array, out: Array
 ) -> None:
     """Fill `out`, indexed [value or slope, smoothed or downwards or across, plane]. Unless `fresh`, y − 1 came last."""
-    orders, reach, width = filters.shape[0], filters.shape[2] - 1, rgb.shape[2]
     for plane in range(len(matrix)):
-        for row in range(y - reach if fresh else y + reach, y + reach + 1):
-            mix_row(rgb, row, matrix[plane], zeros, ring[plane, row % ring.shape[1]])
-        for order in range(orders):
-            smoothed, derived = column[order, 0], column[order, 1]
-            _filter_down(ring[plane], y, filters[order], smoothed[reach:], derived[reach:])
-            for t in range(0 if zeros else reach):
-                smoothed[t], smoothed[reach + width + t] = smoothed[reach], smoothed[reach + width - 1]
-                derived[t], derived[reach + width + t] = derived[reach], derived[reach + width - 1]
+        derive_down(rgb, y, fresh, matrix[plane], filters, zeros, ring[plane], column)
         _filter_across(column[0, 0], column[0, 1], filters[0], out[0], plane, False)
-        if orders == 2:  # the product rule
+        if len(filters) == 2:  # the product rule
             _filter_across(column[1, 0], column[1, 1], filters[0], out[1], plane, False)
             _filter_across(column[0, 0], column[0, 1], filters[1], out[1], plane, True)
+
+
+@kernel
+def derive_down(
+    rgb: Array, y: int, fresh: bool, weights: Array, filters: Array, zeros: bool, ring: Array, column: Array
+) -> None:
+    """Fill `column` with one plane's padded row, indexed [value or slope, smoothed or derived downwards]."""
+    orders, reach, width = filters.shape[0], filters.shape[2] - 1, rgb.shape[2]
+    for row in range(y - reach if fresh else y + reach, y + reach + 1):
+        mix_row(rgb, row, weights, zeros, ring[row % len(ring)])
+    for order in range(orders):
+        smoothed, derived = column[order, 0], column[order, 1]
+        _filter_down(ring, y, filters[order], smoothed[reach:], derived[reach:])
+        for t in range(0 if zeros else reach):
+            smoothed[t], smoothed[reach + width + t] = smoothed[reach], smoothed[reach + width - 1]
+            derived[t], derived[reach + width + t] = derived[reach], derived[reach + width - 1]
 
 
 @inline
