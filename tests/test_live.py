@@ -147,6 +147,16 @@ def test_a_slow_model_gets_the_newest_frame_and_its_delay_does_not_grow(scheme, 
     assert sum(result.dropped for result in results) == results[-1].frame + 1 - 20 > 20
 
 
+def test_in_real_time_a_slow_model_answers_more_frames_than_it_sees(camera, monkeypatch):
+    monkeypatch.setattr("nightseg.predict.key_frames._MOST_CHANGED", 1)  # the frames' numbers are no scene
+    with contextlib.closing(
+        colour_model((64, 200), delay=0.1).stream(camera(1000).address("http"), realtime=True)
+    ) as stream:
+        results = list(islice(stream, 20))
+    assert [result.frame for result in results] == [number_of(result.picture) for result in results]
+    assert [result.key_frame for result in results] == [True] + [False] * 19
+
+
 def test_a_lost_stream_is_retried_and_no_password_is_written(camera, tmp_path, cli):
     server, out = camera(30, 30), tmp_path / "out"
     outcome = cli("segment", server.address(), "--model", EXPORTED, "--out", out, "--retry", 1, "--masks")

@@ -40,6 +40,9 @@ def segment(
         Path | None, Option(metavar="MASK.png", help="White where pixels get no class, such as on a bonnet.")
     ] = None,
     smooth: Annotated[bool, Option(help="Steady a video's classes over time.")] = True,
+    realtime: Annotated[
+        bool, Option("--realtime", help="Run the model on a video's key frames, and follow the motion between them.")
+    ] = False,
     overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
     opacity: Annotated[float, Option(help="Of the overlays' colours, from 0 to 1.")] = 0.45,
     outlines: Annotated[bool, Option("--outlines", help="Draw the regions' edges.")] = False,
@@ -64,6 +67,7 @@ def segment(
         float | None, Option(metavar="SECONDS", help="Stop a camera or stream after this time, not at Ctrl-C.")
     ] = None,
     device: o.Device = None,
+    float32: Annotated[bool, Option("--float32", help="Compute in float32, not in int8 or bfloat16.")] = False,
     encoders: o.Encoders = None,
 ) -> None:
     """Write masks, overlays and a table for pictures, folders, videos and cameras."""
@@ -75,6 +79,7 @@ def segment(
         size=size,
         ignore=ignore,
         smooth=smooth,
+        realtime=realtime,
         overlays=overlays,
         opacity=opacity,
         outlines=outlines,
@@ -88,6 +93,7 @@ def segment(
         retry=retry,
         duration=duration,
         device=device,
+        float32=float32,
     )
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
 

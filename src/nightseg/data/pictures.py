@@ -17,6 +17,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from nightseg.data.colour_spaces import HDR_TRANSFERS, ToneMapper, apply_profile, apply_profile_deep
+from nightseg.data.png import write_rgb_png
 from nightseg.errors import NightsegError
 
 MAX_PIXELS = 150_000_000
@@ -132,7 +133,16 @@ def resize_frame(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """To `size` (height, width), in the picture's own type. Training and inference share it, and so its noise."""
     if pixels.shape[:2] == size:
         return pixels
+    if pixels.dtype == np.uint8:
+        pixels = halved_down_to(pixels, (4 * size[0], 4 * size[1]))  # so far above the size, it hardly blurs
     return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA if size[0] < len(pixels) else cv2.INTER_LINEAR)
+
+
+def halved_down_to(pixels: np.ndarray, least: tuple[int, int]) -> np.ndarray:
+    """Halved as often as is exact and leaves the size `least`. That is ten times as fast as any other area mean."""
+    while all(side % 2 == 0 and side >= 2 * limit for side, limit in zip(pixels.shape[:2], least, strict=True)):
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pixels
 
 
 def white_level(pixels: np.ndarray) -> int:
@@ -169,11 +179,11 @@ def upright_size(path: Path) -> tuple[int, int]:
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
     """Write H×W or H×W×3 bytes in the format that the suffix names."""
-    ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    # A photograph has no runs for PNG to find, so it does not look for any.
-    quick = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
-    options = quick if pixels.ndim == 3 and path.suffix == ".png" else []
-    path.write_bytes(cv2.imencode(path.suffix, ordered, options)[1].data)
+    if path.suffix == ".png" and pixels.shape[2:] == (3,) and pixels.dtype == np.uint8:
+        write_rgb_png(path, pixels)
+    else:
+        ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        path.write_bytes(cv2.imencode(path.suffix, ordered)[1].data)
 
 
 @contextmanager

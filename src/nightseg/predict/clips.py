@@ -1,6 +1,7 @@
 """The results of a video or a live source, in order."""
 
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 from nightseg.data.live import LiveSource, read_live
 from nightseg.data.video import VideoFrame, describe_video, read_video, with_square_pixels
 from nightseg.errors import NightsegError
+from nightseg.predict.key_frames import Propagator, interpolate
 from nightseg.predict.result import Result
 from nightseg.predict.smoothing import Smoother
 
@@ -19,10 +21,14 @@ if TYPE_CHECKING:
 Clip = Generator[tuple[VideoFrame, Result], None, None]
 
 
-def segment_clip(model: "Segmenter", source: Path | LiveSource, smooth: bool) -> Clip:
+def segment_clip(model: "Segmenter", source: Path | LiveSource, smooth: bool, realtime: bool = False) -> Clip:
     """Each stored frame, with the result for its true shape. A fault is raised after the results before it."""
-    smoother = Smoother() if smooth else None
-    with closing(_from_live(model, source) if isinstance(source, LiveSource) else _from_file(model, source)) as clip:
+    smoother = Smoother() if smooth and not realtime else None  # in real time, the key frames are smoothed
+    if isinstance(source, LiveSource):
+        clip = _from_live(model, source, smooth, realtime)
+    else:
+        clip = _from_file(model, source, smooth, realtime)
+    with closing(clip):
         for frame, result in clip:
             result = smoother(result) if smoother else result
             result.frame, result.dropped = frame.index, frame.dropped
@@ -30,14 +36,16 @@ def segment_clip(model: "Segmenter", source: Path | LiveSource, smooth: bool) ->
             yield frame, result
 
 
-def _from_live(model: "Segmenter", source: LiveSource) -> Clip:
+def _from_live(model: "Segmenter", source: LiveSource, smooth: bool, realtime: bool) -> Clip:
     """One frame at a time, since any that waited for the model would grow old."""
-    with closing(read_live(source)) as frames:
+    with closing(read_live(source)) as frames, ThreadPoolExecutor(1) as background:
+        propagator = Propagator(model, smooth, background) if realtime else None
         for frame in frames:
-            yield frame, model.predict([model.checked(frame.pixels, source.label)])[0]
+            pixels = model.checked(frame.pixels, source.label)
+            yield frame, propagator(pixels) if propagator else model.predict([pixels])[0]
 
 
-def _from_file(model: "Segmenter", path: Path) -> Clip:
+def _from_file(model: "Segmenter", path: Path, smooth: bool, realtime: bool) -> Clip:
     pixel_aspect = describe_video(path).pixel_aspect
     faults: list[NightsegError] = []
 
@@ -48,6 +56,6 @@ def _from_file(model: "Segmenter", path: Path) -> Clip:
         except NightsegError as error:
             faults.append(error)
 
-    yield from model.predict_tagged(until_fault())
+    yield from interpolate(model, until_fault(), smooth) if realtime else model.predict_tagged(until_fault())
     if faults:
         raise faults[0]

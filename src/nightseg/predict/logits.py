@@ -9,6 +9,7 @@ import numpy as np
 # Far enough behind for a probability of 0. Not −∞, which interpolation would turn into NaN.
 _NEVER = 1000
 _VALUES_IN_BAND = 2**19
+_VALUES_IN_MASK_BAND = 2**20
 
 
 def merge_logits(logits: np.ndarray, members: Sequence[list[int]]) -> np.ndarray:
@@ -30,12 +31,42 @@ def enlarged_argmax(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The top class at each pixel of `size` (height, width), once the logits are enlarged bilinearly."""
     if logits[0].size == 1:
         return np.full(size, logits.argmax(), np.uint8 if len(logits) < 256 else np.int32)
-    mask = np.empty(size, np.uint8)
-    for band in _bands(logits, size):
-        winners = _argmax_among(range(len(logits)), band.logits)
-        contenders = _contenders(band.logits, winners)
-        mask[band.rows] = _argmax_among(contenders, map(band.enlarged, contenders))
+    (height, width), mask = size, np.empty(size, np.uint8)
+    positions = _positions(height, logits.shape[1])
+    # A band is bounded both in its widened logits and in its pixels.
+    coarse_step = max(_VALUES_IN_MASK_BAND // (width * len(logits)), 1)
+    step = max(min(coarse_step * height // logits.shape[1], _VALUES_IN_MASK_BAND // width), 1)
+    for rows in (slice(top, top + step) for top in range(0, height, step)):
+        first, last = int(positions[rows][0]), int(positions[rows][-1]) + 1
+        band = logits[:, first : last + 1]
+        widened = cv2.resize(band.reshape(-1, band.shape[2]), (width, band.shape[0] * band.shape[1]))
+        _fill_rows(mask[rows], widened.reshape(*band.shape[:2], width), positions[rows] - first)
     return mask
+
+
+def _fill_rows(mask: np.ndarray, logits: np.ndarray, positions: np.ndarray) -> None:
+    """`logits` have the mask's width already, and `positions` are its rows' places among theirs.
+
+    A class that is on top at both ends of a vertical gap is on top all along it. Only the other gaps are interpolated.
+    """
+    winners, above, width = _argmax_among(range(len(logits)), logits), positions.astype(int), mask.shape[1]
+    winners.take(above, 0, mask, "clip")
+    ends = np.flatnonzero(winners[:-1] != winners[1:])
+    if not len(ends):
+        return
+    # The mask's rows in each gap. A gap with fewer than the others repeats its last.
+    firsts = np.searchsorted(above, np.arange(len(winners) + 1))
+    rows = np.minimum(firsts[:-1] + np.arange(np.diff(firsts).max())[:, None], firsts[1:] - 1)
+    ends = ends[np.diff(firsts)[ends // width] > 0]
+    rows = rows.take(ends // width, 1)
+    fractions, flat = (positions - above).astype(np.float32).take(rows), logits.reshape(len(logits), -1)
+    upper, lower = flat.take(ends, 1), flat.take(ends + width, 1)
+    # To win inside a gap, a class must overtake the upper winner, and start ahead of the lower one.
+    gaps, rivals = np.arange(len(ends)), winners.take([ends, ends + width])
+    (possible,) = ((lower >= lower[rivals[0], gaps]) & (upper >= upper[rivals[1], gaps])).any(1).nonzero()
+    if len(possible):
+        planes = (upper[index] + (lower[index] - upper[index]) * fractions for index in possible)
+        mask.put(rows * width + ends % width, _argmax_among(possible.tolist(), planes))
 
 
 def enlarged_confidence(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -43,7 +74,7 @@ def enlarged_confidence(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray
     if logits[0].size == 1:
         return np.full(size, top_probability(logits).item(), np.float32)
     confidence = np.empty(size, np.float32)
-    for band in _bands(logits, size, len(logits)):
+    for band in _bands(logits, size):
         confidence[band.rows] = top_probability(band.all_enlarged())
     return confidence
 
@@ -51,7 +82,7 @@ def enlarged_confidence(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray
 def enlarged_probabilities(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """C×H×W."""
     probabilities = np.empty((len(logits), *size), np.float32)
-    for band in _bands(logits, size, len(logits)):
+    for band in _bands(logits, size):
         probabilities[:, band.rows] = softmax(band.all_enlarged())
     return probabilities
 
@@ -94,36 +125,23 @@ class _Band:
         return np.stack([self.enlarged(index) for index in range(len(self.logits))])
 
 
-def _bands(logits: np.ndarray, size: tuple[int, int], planes_at_once: int = 1) -> Iterator[_Band]:
+def _bands(logits: np.ndarray, size: tuple[int, int]) -> Iterator[_Band]:
     """Bands small enough to stay in the cache, so that memory grows with neither the classes nor the picture."""
     (height, width), coarse_height = size, logits.shape[1]
-    step = max(_VALUES_IN_BAND // (width * planes_at_once), 1)
+    step = max(_VALUES_IN_BAND // (width * len(logits)), 1)
     if step >= height:
         yield _Band(slice(0, height), width, logits, None)
         return
-    positions = ((np.arange(height) + 0.5) * (coarse_height / height) - 0.5).clip(0, coarse_height - 1)
+    positions = _positions(height, coarse_height)
     for top in range(0, height, step):
         rows = slice(top, min(top + step, height))
         first, last = int(positions[top]), int(positions[rows.stop - 1]) + 1
         yield _Band(rows, width, logits[:, first : last + 1], positions[rows] - first)
 
 
-def _contenders(logits: np.ndarray, winners: np.ndarray) -> list[int]:
-    """The classes that may be on top somewhere after enlarging. `winners` is the top class of each coarse pixel.
-
-    An enlarged pixel is a weighted mean of the four corners of its cell. So a class cannot win in a cell if, at all
-    four corners, it is below the mean of the corners' winners: one of those is then above it everywhere between.
-    """
-    pixels = np.pad(np.arange(winners.size).reshape(winners.shape), ((0, 1), (0, 1)), "edge")
-    corners = np.stack([pixels[:-1, :-1], pixels[:-1, 1:], pixels[1:, :-1], pixels[1:, 1:]]).reshape(4, -1)
-    corner_winners = winners.ravel()[corners]
-    contested = (corner_winners != corner_winners[0]).any(0)
-    corners, corner_winners = corners[:, contested], corner_winners[:, contested]
-    possible, flat = np.bincount(winners.ravel(), minlength=len(logits)) > 0, logits.reshape(len(logits), -1)
-    for corner in corners:
-        rest = np.flatnonzero(~possible)
-        possible[rest] = (flat[np.ix_(rest, corner)] >= flat[corner_winners, corner].mean(0)).any(1)
-    return np.flatnonzero(possible).tolist()
+def _positions(height: int, coarse_height: int) -> np.ndarray:
+    """The place of each enlarged row among the coarse ones."""
+    return ((np.arange(height) + 0.5) * (coarse_height / height) - 0.5).clip(0, coarse_height - 1)
 
 
 def _argmax_among(classes: Sequence[int], planes: Iterable[np.ndarray]) -> np.ndarray:

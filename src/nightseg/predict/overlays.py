@@ -21,7 +21,7 @@ _LEAST_LISTED_SHARE = 0.0002
 _FRAMES_UNTIL_DIMMED = 60
 _SMALLEST_WITH_LEGEND = (120, 160)
 _LONGEST_NAME = 24
-_PIXELS_IN_BAND = 2**20
+_PIXELS_IN_BAND = 2**18
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,15 @@ def draw_overlay(picture: np.ndarray, mask: np.ndarray, classes: Classes, style:
     """H×W×3 bytes, or twice as wide side by side. Pixels without a shown class stay as they are."""
     mask, palette = mask.astype(np.uint8, copy=False), classes.palette()
     hidden_values = np.isin(np.arange(256), style.indices(classes), invert=True)
-    power = _brightening_power(picture, mask, len(classes))
+    power = _brightening_power(picture, mask, len(classes)) if style.opacity else 1
     drawn = cv2.applyColorMap(mask, palette[:, None])
+    hides_some = style.shown is not None or mask.max() >= len(classes)
     step = max(_PIXELS_IN_BAND // mask.shape[1], 1)  # so that a huge picture is never copied whole
     for rows in (slice(top, top + step) for top in range(0, len(mask), step)):
-        plain, band = to_bytes(picture[rows]), drawn[rows]
-        under = _raised(picture[rows], power) if style.opacity and power < 1 else plain
+        band, under = drawn[rows], _raised(picture[rows], power) if power < 1 else to_bytes(picture[rows])
         cv2.addWeighted(under, 1 - style.opacity, band, style.opacity, 0, dst=band)
-        cv2.copyTo(plain, cv2.LUT(mask[rows], hidden_values.view(np.uint8)), band)
+        if hides_some:
+            cv2.copyTo(to_bytes(picture[rows]), cv2.LUT(mask[rows], hidden_values.view(np.uint8)), band)
     if style.outlines:
         reach = np.ones((2 * max(round(min(mask.shape) / 720), 1) + 1,) * 2, np.uint8)
         edges = np.nonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, reach))
@@ -78,7 +79,8 @@ def draw_overlay(picture: np.ndarray, mask: np.ndarray, classes: Classes, style:
 
 def _brightening_power(picture: np.ndarray, mask: np.ndarray, class_count: int) -> float:
     """The power that lets a dark picture's detail show through the colours. It is 1 for a bright picture."""
-    sample = picture[::8, ::8][mask[::8, ::8] < class_count]
+    step = max(8, len(mask) // 64)
+    sample = picture[::step, ::step][mask[::step, ::step] < class_count]
     mean = max(float(sample.mean()) / white_level(picture), 1e-4) if sample.size else 1
     return max(math.log(_READABLE_BRIGHTNESS) / math.log(min(mean, _READABLE_BRIGHTNESS)), _STRONGEST_POWER)
 

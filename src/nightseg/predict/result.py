@@ -33,6 +33,8 @@ class Result:
     """In a video or a live source: the time since its first frame."""
     dropped: int = 0
     """In a live source: how many frames were passed over just before this one."""
+    key_frame: bool = True
+    """False if, with `realtime`, the model did not see this frame, and its result was carried over from others."""
 
     @cached_property
     def mask(self) -> NDArray[np.uint8]:

@@ -39,6 +39,7 @@ def segment(
     size: SizeLike | None = None,
     ignore: Picture | None = None,
     smooth: bool = True,
+    realtime: bool = False,
     overlays: bool = True,
     opacity: float = OPACITY,
     outlines: bool = False,
@@ -52,12 +53,14 @@ def segment(
     retry: float = RETRY_SECONDS,
     duration: float | None = None,
     device: str | None = None,
+    float32: bool = False,
 ) -> int:
     """Write `out/masks`, `out/overlays` and `out/frames.csv`, and return how many inputs there were.
 
     `inputs` are pictures, folders and videos, or one camera or stream. That is read until Ctrl-C or for `duration`
     seconds, and is retried for `retry` seconds when it is lost. Videos are smoothed over time unless `smooth` is off.
-    `classes`, `size` and `ignore` are as in `load`, and the overlays' options as in `Result.overlay`.
+    With `realtime`, the model sees only their key frames, and its result is carried to the others along the motion.
+    `classes`, `size`, `ignore` and `float32` are as in `load`, and the overlays' options as in `Result.overlay`.
     `format` is "indices", a benchmark's ("cityscapes", "dark-zurich", "acdc"), or a labelling tool's ("coco", "cvat",
     "labelme", "label-studio", "yolo"). `pick` writes only that many frames, those most worth labelling, as a data set.
     An unreadable input does not stop the others; it is named in the error that is raised at the end. So is a result
@@ -70,7 +73,7 @@ def segment(
     listed = [inputs] if isinstance(inputs, str | os.PathLike | int) else list(inputs)
     live = _live_job(listed, out, retry, duration)
     jobs = [live] if live else find_jobs([entry for entry in listed if not isinstance(entry, int)], True, failures, out)
-    loaded = load(model, classes=classes, size=size, ignore=ignore, device=device)
+    loaded = load(model, classes=classes, size=size, ignore=ignore, device=device, float32=float32)
     segmenter, labels = in_format(loaded)
     class_list = segmenter.card.class_list
     style = replace(style, shown=class_indices(only, class_list))
@@ -84,6 +87,7 @@ def segment(
         smooth=smooth,
         annotator=annotator_type(class_list) if annotator_type else None,
         pick=pick,
+        realtime=realtime,
     )
     pictures, clips = [job for job in jobs if job.frames is None], [job for job in jobs if job.frames is not None]
     forms = {subfolder: writer.form for subfolder, writer in wanted.picture_writers.items()}

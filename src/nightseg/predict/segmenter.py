@@ -24,6 +24,7 @@ from nightseg.errors import NightsegError, UsageError
 from nightseg.files import PathLike
 from nightseg.predict.clips import segment_clip
 from nightseg.predict.ignoring import IgnoredArea, filled_in
+from nightseg.predict.key_frames import Propagator
 from nightseg.predict.logits import merge_logits
 from nightseg.predict.result import Result
 from nightseg.predict.sizing import MAX_UNTILED_PIXELS, AskedSize, SizeLike, parse_size, seen_size
@@ -154,43 +155,55 @@ class Segmenter:
         size: SizeLike | None = None,
         bgr: bool = False,
         smooth: bool = True,
+        realtime: bool = False,
         retry: float = RETRY_SECONDS,
     ) -> Iterator[Result]:
         """A result for each frame of a video, a folder or any iterable of pictures, in order and with flat memory.
 
         Frames are smoothed over time unless `smooth` is off; a folder's pictures never are. A camera's index or device,
         or a stream's address, gives its newest frame each time, and is retried for `retry` seconds when it is lost.
-        An iterable is asked for a frame only when its result is wanted.
+        An iterable is asked for a frame only when its result is wanted. With `realtime`, the model sees only key
+        frames, and the others get its result carried along their motion; a folder's pictures are all key frames.
         """
         model = self.with_size(size)
         if live := live_source(source):
-            return model._clip(dataclasses.replace(live, retry=retry), smooth)
+            return model._clip(dataclasses.replace(live, retry=retry), smooth, realtime)
         if isinstance(source, str | os.PathLike):
-            return model._results_of(_files_in(Path(source)), smooth)
+            return model._results_of(_files_in(Path(source)), smooth, realtime)
         one_picture = isinstance(source, bytes | bytearray) or getattr(source, "ndim", 4) < 4 or hasattr(source, "read")
         if one_picture or not isinstance(source, Iterable):
             kind = type(source).__name__
             raise UsageError(f"stream takes a video's path, a folder or an iterable of frames, not one {kind}.")
         # Copied, since a camera may fill the same array again.
-        results = (model.segment(one.copy() if isinstance(one, np.ndarray) else one, bgr=bgr) for one in source)
+        pictures = (one.copy() if isinstance(one, np.ndarray) else one for one in source)
+        if realtime:
+            return model._propagated((model._read(one, bgr) for one in pictures), smooth)
+        results = (model.segment(one, bgr=bgr) for one in pictures)
         return map(Smoother(), results) if smooth else results
 
     def _read(self, picture: Picture, bgr: bool = False) -> _Frame:
         pixels, transparent = read_with_transparency(picture, bgr)
         return self.checked(pixels, picture), transparent
 
-    def _results_of(self, files: Iterable[Path], smooth: bool) -> Iterator[Result]:
+    def _results_of(self, files: Iterable[Path], smooth: bool, realtime: bool) -> Iterator[Result]:
         for are_videos, group in groupby(files, is_video):
             if are_videos:
                 for video in group:
-                    yield from self._clip(video, smooth)
+                    yield from self._clip(video, smooth, realtime)
             else:
                 yield from self._finished(map(self._read, group))
 
-    def _clip(self, source: Path | LiveSource, smooth: bool) -> Iterator[Result]:
-        with closing(segment_clip(self, source, smooth)) as clip:
+    def _clip(self, source: Path | LiveSource, smooth: bool, realtime: bool) -> Iterator[Result]:
+        with closing(segment_clip(self, source, smooth, realtime)) as clip:
             for _, result in clip:
                 yield result
+
+    def _propagated(self, frames: Iterable[_Frame], smooth: bool) -> Iterator[Result]:
+        propagator = Propagator(self, smooth)
+        for pixels, transparent in frames:
+            result = propagator(pixels)
+            result.ignore(transparent)
+            yield result
 
     def _finished(self, frames: Iterable[_Frame]) -> Iterator[Result]:
         """Results with their masks. A frame that cannot be read is raised after the results before it."""

@@ -13,7 +13,7 @@ from nightseg.data.layouts import open_splits
 from nightseg.data.ledger import Ledger
 from nightseg.data.masks import open_mask, write_mask
 from nightseg.data.media import is_label_folder, is_picture_folder
-from nightseg.data.pictures import is_picture, write_picture
+from nightseg.data.pictures import is_picture
 from nightseg.data.stamps import is_unchanged, read_marker
 from nightseg.data.video import is_video
 from nightseg.errors import NightsegError
@@ -117,7 +117,11 @@ def is_unstamped_result(path: Path, subfolder: str) -> bool:
                 pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
                 if pixels is None:
                     return False
-                write_picture(again, pixels if pixels.ndim == 2 else pixels[..., 2::-1])
+                huffman = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
+                encoded = (
+                    cv2.imencode(".png", pixels) if pixels.ndim == 2 else cv2.imencode(".png", pixels[..., :3], huffman)
+                )
+                again.write_bytes(encoded[1].data)
         except (NightsegError, cv2.error):
             return False
         return again.read_bytes() == path.read_bytes()

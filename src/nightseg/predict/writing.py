@@ -46,6 +46,7 @@ class Wanted:
     smooth: bool
     annotator: Annotator | None
     pick: int | None
+    realtime: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Run:
                 sound = source if isinstance(source, Path) else None
                 video = open_files.enter_context(closing(VideoWriter(partial, header.rate, header.pixel_aspect, sound)))
             try:
-                with closing(segment_clip(self._model, source, wanted.smooth)) as clip:
+                with closing(segment_clip(self._model, source, wanted.smooth, wanted.realtime)) as clip:
                     results = until_fault(clip)
                     # Threads would hold a live frame back until the next ones came.
                     live = isinstance(source, LiveSource)
