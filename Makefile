@@ -35,9 +35,9 @@ test-lowest: $(LOWEST_VENV)/.installed-lowest
 
 $(LOWEST_VENV)/.installed-lowest: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST_VENV)
-	$(LOWEST_VENV)/bin/python -m pip install uv pytest pytest-xdist hypothesis hatchling
+	$(LOWEST_VENV)/bin/python -m pip install uv pytest pytest-xdist hypothesis hatchling httpx2 playwright
 	$(LOWEST_VENV)/bin/uv pip install --python $(LOWEST_VENV)/bin/python --upgrade --resolution lowest-direct \
-		--requirements pyproject.toml --extra train --extra export --extra studies
+		--requirements pyproject.toml --extra train --extra serve --extra export --extra studies
 	$(LOWEST_VENV)/bin/python -m pip install --no-deps -e .
 	touch $@
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nightseg.predict.result import Result
     from nightseg.predict.segment import segment
     from nightseg.predict.segmenter import Segmenter
+    from nightseg.serving.serve import serve
     from nightseg.streets.render import render
     from nightseg.studies.study import study
     from nightseg.training.adapt import adapt
@@ -40,6 +41,7 @@ __all__ = [
     "recipes",
     "render",
     "segment",
+    "serve",
     "stress",
     "study",
     "train",
@@ -60,6 +62,7 @@ _HOMES = {
     "recipes": "training.recipes",
     "render": "streets.render",
     "segment": "predict.segment",
+    "serve": "serving.serve",
     "stress": "evaluation.stress",
     "study": "studies.study",
     "train": "training.train",
@@ -67,6 +70,7 @@ _HOMES = {
 _EXTRAS = dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "train"), "train") | {
     "export": "export",
     "render": "studies",
+    "serve": "serve",
     "study": "studies",
 }
 

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from nightseg.errors import NightsegError
 
 _TRAIN = ("torch", "timm", "lightning", "numba", "tensorboard")
-_MODULES = {"train": _TRAIN, "export": (*_TRAIN, "onnxscript"), "studies": _TRAIN}
+_SERVE = ("cachetools", "fastapi", "python_multipart", "uvicorn")
+_MODULES = {"train": _TRAIN, "serve": _SERVE, "export": (*_TRAIN, "onnxscript"), "studies": _TRAIN}
 
 
 def has_extra(extra: str) -> bool:

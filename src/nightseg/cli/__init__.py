@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nightseg.cli.commands import app
+from nightseg.cli.serve import serve
 from nightseg.errors import NightsegError, UsageError
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate memory", "bad_alloc")
+
+app.command()(serve)
 
 
 def main() -> None:
