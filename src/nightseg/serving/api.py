@@ -84,7 +84,8 @@ async def segment(request: Request, form: AskedForm, workspace: TheWorkspace) ->
 def model(workspace: TheWorkspace, model: str | None = None) -> Response:
     """A model's card. `classes` names the values in its masks, and `colours` gives their palette."""
     loaded = workspace.models.load(model)
-    return json_response({"name": loaded.name, **msgspec.to_builtins(loaded.card)})
+    running = {"name": loaded.name, "device": loaded.device, "precision": loaded.precision}
+    return json_response({**running, **msgspec.to_builtins(loaded.card)})
 
 
 @router.get("/models")

@@ -39,8 +39,14 @@ class _SentMarks(msgspec.Struct):
 
 
 @router.get("")
-def describe(frame: TheFrame, workspace: TheWorkspace) -> Response:
-    pixels = workspace.library.pixels(frame).rgb
+def describe(source: str, number: int, workspace: TheWorkspace) -> Response:
+    """Its size and brightness and its clip's length, or why it cannot be shown."""
+    found = workspace.library.source(source)
+    try:
+        with workspace.ranking.paused():
+            pixels = workspace.library.pixels(frame := Frame.of(found, number)).rgb
+    except NightsegError as error:
+        return json_response({"fault": str(error)})
     height, width = views.shown_size(pixels)
     video = workspace.library.video(frame) if frame.source.is_clip else None
     clip = video and {"length": video.length, "rate": video.rate}

@@ -21,6 +21,7 @@ from nightseg.serving.views import thumbnail
 # It runs only while a page keeps asking, so a server that only answers the API does no work of its own.
 _SECONDS_AFTER_LAST_ASKED = 5
 _SECONDS_AFTER_A_REQUEST = 0.3
+_SECONDS_TO_STOP = 10
 _LEAST_FRAMES_OF_A_CLIP = 50
 _THUMBNAIL_BYTES = 100_000_000
 
@@ -79,7 +80,7 @@ class Ranking:
     def close(self) -> None:
         self._closed.set()
         if self._thread:
-            self._thread.join()
+            self._thread.join(_SECONDS_TO_STOP)  # it may be downloading an encoder
 
     def _run(self) -> None:
         wanted, steps = None, iter([True])

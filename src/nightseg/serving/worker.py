@@ -27,7 +27,7 @@ def write_zip(folder: Path, file: Path) -> None:
     """Without compression, which gains nothing on pictures and videos."""
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
         for path in sorted(folder.rglob("*")):
-            if path.is_file():
+            if path.is_file() and not path.name.endswith("-lock"):
                 archive.write(path, os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace"))
 
 

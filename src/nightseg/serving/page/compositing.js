@@ -5,7 +5,7 @@ import { NO_CLASS, classes } from "./classes.js";
 const DARKEST_POWER = 0.3;
 const READABLE_BRIGHTNESS = 0.25;
 const LEAST_MARK_OPACITY = 0.35;
-const PIXELS_PER_LINE_WIDTH = 700;
+const PIXELS_PER_LINE_WIDTH = 900;
 // From no confidence to full: [confidence, red, green, blue].
 export const CONFIDENCE_RAMP = [
   [0.3, 255, 240, 130],
@@ -55,7 +55,7 @@ export function makeStyle({ layer, opacity, brightening, outlines, marksShown, o
     tones,
     classColours: colourTable(shownColour, opacity),
     confidenceColours: colourTable((value) => confidenceColour(value / 255), Math.min(1.6 * opacity, 1)),
-    edgeColours: outlines ? colourTable(paler, layer === "classes" ? 0.8 : 0.35) : null,
+    edgeColours: outlines && layer === "classes" ? colourTable(paler, 0.75) : null,
     markColours: marksShown
       ? colourTable((index) => classes[index]?.colour, Math.max(opacity, LEAST_MARK_OPACITY))
       : null,

@@ -29,11 +29,12 @@ const loadFrame = oneAtATime(async () => {
   const place = state.wanted;
   if (!place || (state.frame?.key === frameKey(place) && !state.frame.fault)) return;
   const frame = { ...place, key: frameKey(place), results: new Map() };
-  latest = frame;
-  const results = loadResults();
   try {
-    const parts = [request(frameAddress(place)), fetchPicture(place), loadMarks(place)];
-    const [description, picture, marks] = await Promise.all(parts);
+    const description = await request(frameAddress(place));
+    if (description.fault) throw new Error(description.fault);
+    latest = frame;
+    const results = loadResults();
+    const [picture, marks] = await Promise.all([fetchPicture(place), loadMarks(place)]);
     Object.assign(frame, description, { picture, marks });
     if (state.frame) await (state.playing ? results : Promise.race([results, sleep(PATIENCE_MILLISECONDS)]));
   } catch (error) {

@@ -20,7 +20,7 @@ function note() {
   if (isRunning("relearn")) return [describeProgress(jobs.relearn), ""];
   if (jobs.relearn?.state === "failed") return [`Relearning failed. ${jobs.relearn.message}`, "bad"];
   if (!correctedCount) return ["Paint where the model is wrong, on a few frames. A dab on each fault is enough."];
-  const plan = `Teaches ${modelLabel(original)} from ${counted(correctedCount, "corrected frame")}.`;
+  const plan = `${counted(correctedCount, "corrected frame")} for “${modelLabel(original)}” to learn.`;
   if (jobs.relearn?.state === "cancelled") return [`Relearning was cancelled.\n${plan}`];
   const { summary, label } = chosenModel() ?? {};
   return summary ? [`${label}: ${summary}`, ""] : [plan];

@@ -13,6 +13,7 @@ const edited = new Map(); // by frameKey. They stay, so undo works after coming 
 const failing = new Set();
 const conflicting = new Set();
 let sending = null;
+let retryTimer;
 
 export const unsaved = () => [...edited.values()].filter((marks) => !marks.isSaved || marks === sending);
 export const hasTrouble = () => failing.size + conflicting.size > 0;
@@ -69,7 +70,8 @@ async function saveOne(marks) {
     } else {
       failing.add(marks);
       if (error.status) showBanner(marks, `${frameName(place)} is not saved. ${error.message}`);
-      setTimeout(saveAll, RETRY_MILLISECONDS);
+      clearTimeout(retryTimer);
+      retryTimer = setTimeout(saveAll, RETRY_MILLISECONDS);
     }
   }
   sending = null;

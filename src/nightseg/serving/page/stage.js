@@ -3,7 +3,7 @@
 import { CONFIDENCE_RAMP, composite, lineWidth, makeStyle } from "./compositing.js";
 import { byId, cssColour, element, setText } from "./dom.js";
 import { isLoaded } from "./loading.js";
-import { modelLabel, shownModels, state, watch } from "./state.js";
+import { frameKey, modelLabel, shownModels, state, watch } from "./state.js";
 import { view } from "./viewport.js";
 import { frameName, percent } from "./words.js";
 
@@ -77,7 +77,9 @@ function showPlaceholder() {
   const [placeholder, text] = [byId("placeholder"), placeholderText()];
   placeholder.hidden = !text;
   if (text) text.forEach((line, index) => setText(placeholder.children[index], line));
-  setText(byId("frame-name"), state.wanted ? frameName(state.wanted) : "");
+  const { frame, wanted } = state;
+  setText(byId("frame-name"), frame ? frameName(frame) : "");
+  byId("stage").classList.toggle("behind", Boolean(wanted) && frame?.key !== frameKey(wanted) && !state.playing);
 }
 
 export function startStage() {
