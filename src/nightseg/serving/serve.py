@@ -60,7 +60,7 @@ def serve(
     if not 0 <= port <= 65535:
         raise UsageError(f"The port must be from 0 to 65535, not {port}.")
     budget = _budget(minutes, steps)
-    models = [model] if isinstance(model, str | os.PathLike) else list(model)
+    models: list[ModelLike] = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
     options = LoadOptions(size, None if ignore is None else os.fspath(ignore), device)
     with (
         _listening(host, port) as listener,
