@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from nightseg.data.pictures import to_bytes
-from nightseg.physics.camera import auto_expose, photograph
+from nightseg.physics.camera import auto_expose, photograph, sensor_noise
 from nightseg.physics.colour import to_srgb
 from nightseg.streets.draws import Draws
 
-_VEILED_SHARE = 0.2
+# The shares of night pictures that glare washes out, and that come from a sensor at its highest gain.
+_VEILED_SHARE, _GRAINY_SHARE = 0.25, 0.2
 
 
 def develop(draws: Draws, light: np.ndarray) -> np.ndarray:
@@ -20,10 +21,12 @@ def develop(draws: Draws, light: np.ndarray) -> np.ndarray:
     signal = auto_expose(_planes(light), exposure)
     if not draws.night:
         return to_bytes(to_srgb(torch.tanh(1.1 * signal))[0].permute(1, 2, 0).numpy())
-    flared = _with_flare(draws, signal[0].permute(1, 2, 0).numpy())
+    flared = _planes(_with_flare(draws, signal[0].permute(1, 2, 0).numpy()))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(draws.integer(0, 2**31))
-        return to_bytes(photograph(_planes(flared), _VEILED_SHARE, exposure)[0].permute(1, 2, 0).numpy())
+        if draws.chance(_GRAINY_SHARE):
+            flared = flared + sensor_noise(flared, draws.log_uniform(150, 1500), 0.1 * draws.uniform() * exposure)
+        return to_bytes(photograph(flared, _VEILED_SHARE, exposure)[0].permute(1, 2, 0).numpy())
 
 
 def _with_flare(draws: Draws, signal: np.ndarray) -> np.ndarray:

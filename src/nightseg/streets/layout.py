@@ -40,9 +40,11 @@ class _Street:
         count = max(self.oncoming + draws.pick([2, 3] if motorway else [1, 1, 2, 2, 3]), 2)
         self.edges = (np.arange(count + 1) - count / 2) * draws.uniform(3, 3.8)
         self.lanes = [(left + right) / 2 for left, right in pairwise(self.edges)]
-        self.parking = [not motorway and draws.chance(0.42) for _ in range(2)]
+        self.parking = [not motorway and draws.chance(0.35) for _ in range(2)]
         self.left, self.right = self.edges[[0, -1]] + np.array([-1, 1]) * (_PARKING * np.array(self.parking) + motorway)
-        view = Viewpoint.drawn(draws, draws.pick(self.lanes[self.oncoming :]) + draws.uniform(-0.6, 0.6), aspect)
+        view = Viewpoint.drawn(
+            draws, draws.pick([*self.lanes[self.oncoming :], self.lanes[-1]]) + draws.uniform(-0.6, 0.6), aspect
+        )
         self.scene = Scene(draws, view)
         self.road = Road(self.scene, curvature=draws.pick([0, 0, -1, 1]) / draws.log_uniform(90, 600))
         self.markings = Markings(self.road)
@@ -79,7 +81,7 @@ class _Street:
             self.markings.hatching(self.left + 1, self.right - 1, near + 3, far - near - 5)
         if draws.chance(0.8):
             for side, kerb in ((-1, self.left), (1, self.right)):
-                for z in (near - 4, far + 2):
+                for z in (near - 4, far + 2, far + draws.uniform(25, 60))[: 2 if kind == "T" else 3]:
                     reach = -side * draws.pick([0, draws.uniform(3, 5), draws.uniform(4, 8)])
                     if draws.chance(0.7):
                         road.roadside(side, kerb).put(partial(furniture.signal_post, draws, reach), 1, z, radius=8)

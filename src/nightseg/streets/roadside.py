@@ -44,9 +44,9 @@ class Block:
     def __init__(self, road: Road, town: Town, start: float, end: float) -> None:
         self.road, self.town, self.start, self.end = road, town, start, end
         self.draws = draws = road.scene.draws
-        self.level = 0.02 if town.motorway else draws.uniform(0.1, 0.18)
+        self.level = 0.02 if town.motorway else draws.uniform(0.06, 0.18)
         self.verge = draws.uniform(0.8, 3) if draws.chance(0.1 if "shops" in town.plots else 0.55) else 0
-        self.width = 0 if town.motorway else self.verge + draws.uniform(1.8, 5.5)
+        self.width = 0 if town.motorway else self.verge + draws.uniform(2, 6.5)
 
     def build(self) -> None:
         z, last = self.start + self.width, self.end - self.width
@@ -118,7 +118,7 @@ class Block:
         draws = self.draws
         self._lawn(0, 3, self.start, self.end)
         if make := draws.weighted(
-            {boundaries.guard_rail: 3, boundaries.concrete_barrier: 3, boundaries.wall: 1, None: 2}
+            {boundaries.guard_rail: 3, boundaries.concrete_barrier: 3, boundaries.wall: 2.5, None: 2}
         ):
             run_along(self.road, make(draws), 0.3, self.start, self.end)
         for z in draws.positions(5, 110, 15, 60):
@@ -147,10 +147,15 @@ class Block:
             for z in draws.positions(start, end, nearest, farthest) if draws.chance(chance) else ():
                 heading = draws.uniform(-0.4, 0.4) + math.pi * draws.chance(0.15)
                 road.put(partial(make, draws), 0.6, z, heading, footprint=(0.5, 0.5))
-        if draws.chance(0.18):
+        if draws.chance(0.22):
             first = draws.uniform(start, start + 10)
             run_along(
-                road, boundaries.low_fence(draws), 0.35, first, min(first + draws.uniform(9, 40), end), self.level
+                road,
+                draws.pick([boundaries.low_fence, boundaries.low_fence, boundaries.concrete_barrier])(draws),
+                0.35,
+                first,
+                min(first + draws.uniform(9, 40), end),
+                self.level,
             )
         if draws.chance(0.5):
             for z in draws.positions(start, min(self.end - 3, 120), 7, 18):
@@ -188,7 +193,7 @@ class Block:
 
     def _boundary(self, start: float, end: float, chance: float) -> None:
         draws, x = self.draws, self.width + 0.2 + 2 * self.town.motorway
-        kind = draws.weighted({"fence": 5, "wall": 4, "hedge": 2.5}) if draws.chance(chance) else None
+        kind = draws.weighted({"fence": 5, "wall": 5.5, "hedge": 2.5}) if draws.chance(chance) else None
         if kind == "hedge":
             size = (1.2, draws.uniform(0.9, 2.2), 6)
             for z in np.arange(start + 3, min(end, 90) - 1, 6):

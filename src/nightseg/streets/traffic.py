@@ -23,8 +23,8 @@ _FOOTPRINTS: dict[Vehicle, tuple[float, float]] = {
     motorcycle: (0.9, 2.2),
     bicycle: (0.8, 1.9),
 }
-_IN_TOWN: dict[Vehicle, float] = {car: 70, truck: 8, bus: 7, tram: 3, motorcycle: 7, bicycle: 5}
-_ON_MOTORWAYS: dict[Vehicle, float] = {car: 75, truck: 16, bus: 5, motorcycle: 4}
+_IN_TOWN: dict[Vehicle, float] = {car: 66, truck: 15, bus: 7, tram: 3, motorcycle: 7, bicycle: 5}
+_ON_MOTORWAYS: dict[Vehicle, float] = {car: 72, truck: 20, bus: 5, motorcycle: 4}
 
 
 def drive(road: Road, x: float, start: float, end: float, oncoming: bool, gap: float, motorway: bool = False) -> None:
@@ -38,7 +38,7 @@ def drive(road: Road, x: float, start: float, end: float, oncoming: bool, gap: f
 def park(road: Road, x: float, start: float, end: float, oncoming: bool) -> None:
     draws = road.scene.draws
     for z in draws.positions(start + 5, min(end - 5, 85), 5.5, draws.pick([6.5, 9, 18])):
-        _place(road, draws.weighted({car: 22, truck: 1, motorcycle: 1}), False, x, z, math.pi * oncoming)
+        _place(road, draws.weighted({car: 22, truck: 2.5, motorcycle: 1}), False, x, z, math.pi * oncoming)
 
 
 def wander(road: Road, left: float, right: float, count: int) -> None:

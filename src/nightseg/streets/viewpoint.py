@@ -7,7 +7,7 @@ import numpy as np
 
 from nightseg.streets.draws import Draws
 from nightseg.streets.materials import Finish, Material
-from nightseg.streets.shapes import Light, Thing, moved, rotation, sheet, smooth_normals
+from nightseg.streets.shapes import Light, Thing, ellipsoid, moved, rotation, sheet, smooth_normals
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,17 @@ def ego_vehicle(draws: Draws, view: Viewpoint) -> Thing:
     parts = moved(beams, view.position * (1, 0, 1), view.heading)
     if draws.chance(0.5):
         paint = Material("ego vehicle", draws.shade_of(0.08, 0.1, 0.2, 0.5, draws.hue(0.7, 0.3)), Finish(1), bumps=0.01)
-        share = draws.uniform(0.06, 0.22)
+        share = draws.uniform(0.06, 0.28)
         parts += _hump(draws, view, paint, 1.7, share)
         if draws.chance(0.55):
             plastic = Material("ego vehicle", draws.uniform(0.06, 0.25), Finish(draws.uniform(0, 0.4)), grime=0.5)
             parts += _hump(draws, view, plastic, 0.6, share * draws.uniform(0.4, 1.1))
+            if draws.chance(0.3):  # a mirror or a mount in an upper corner
+                corner = 0.3 * view.half_width * np.array([draws.pick([-1, 1]), view.aspect * draws.uniform(0.4, 1), 0])
+                blob = ellipsoid(
+                    plastic, corner + (0, 0, 0.3), draws.generator.uniform(0.05, 0.11, 3) * view.half_width
+                )
+                parts.append(blob.moved(view.turn, view.position))
     return parts
 
 

@@ -47,7 +47,7 @@ def guard_rail(draws: Draws) -> Thing:
 
 
 def wall(draws: Draws) -> Thing:
-    colour, height = wall_colour(draws), draws.log_uniform(0.7, 3.6)
+    colour, height = wall_colour(draws), draws.log_uniform(0.7, 5.5)
     stone, coping = masonry(draws, "wall", colour, (SECTION, height), 40), Material("wall", 0.9 * colour, grime=0.6)
     if draws.chance(0.2):  # graffiti
         stone.text(draws.word(2, 4), (0.4, 0.2 * height, 2, 0.5 * height), draws.hue(0.6, 0.5))
@@ -60,7 +60,7 @@ def wall(draws: Draws) -> Thing:
 
 def concrete_barrier(draws: Draws) -> Thing:
     concrete, height = (
-        Material("wall", draws.shade_of(0.55, 0.68, (0.66, 0.63, 0.55)), grime=0.6),
+        Material("wall", draws.shade_of(0.55, 0.68, (0.66, 0.63, 0.55), 0.45, (0.75, 0.3, 0.15)), grime=0.6),
         draws.uniform(0.8, 1.2),
     )
     slopes = [panel(concrete, (x * 0.34, 0, -1.48), (0, 0, 2.96), (-x * 0.24, 0.35, 0)) for x in (-1, 1)]

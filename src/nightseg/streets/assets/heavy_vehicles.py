@@ -41,10 +41,13 @@ def _load(body: Body, length: float) -> Thing:
         draws.shade_of(0.88, 0.85, 0.6, draws.hue(0.7, 0.5)),
     )
     height = draws.uniform(0.6, 1.4) if kind == "tipper" else draws.uniform(2, 2.8)
-    sides, doors = (Material("truck", colour, Finish(0.3), (across, height), 28, 0.3) for across in (length, width))
+    sides, doors = (
+        Material("truck", colour, Finish(draws.uniform(0.1, 0.8)), (across, height), 28, 0.3)
+        for across in (length, width)
+    )
     for x in np.arange(0, length, draws.pick([0.3, 0.6, 1.2, 20])):
         sides.rectangle(x, 0, 0.04, height, 0.75 * colour)
-    if draws.chance(0.65):
+    if draws.chance(0.5):
         logo = draws.hue(0.9, 0.55)
         sides.text(draws.word(), (0.15 * length, 0.4 * height, 0.7 * length, 0.35 * height), logo)
         doors.text(draws.word(), (0.2 * width, 0.6 * height, 0.6 * width, 0.17 * height), logo)

@@ -27,16 +27,26 @@ def asphalt(draws: Draws, wetness: float) -> Material:
 
 
 def paving(draws: Draws, wetness: float) -> Material:
-    colour = draws.shade_of(0.42, 0.52, 0.62, (0.64, 0.61, 0.54), (0.58, 0.55, 0.5), (0.54, 0.4, 0.35))
-    slabs = Material("sidewalk", colour, Finish(gloss=0.6 * wetness), (6, 6), 32, draws.uniform(0.1, 0.4), 0.05)
-    count = draws.pick([1, 4, 4, 6, 12, 24])
-    _courses(draws, slabs, colour * draws.uniform(0.55, 0.9), count, count, draws.uniform(0.02, 0.07))
+    colour = draws.shade_of(0.3, 0.36, 0.42, 0.46, 0.52, 0.62, (0.64, 0.61, 0.54), (0.58, 0.55, 0.5), (0.54, 0.4, 0.35))
+    slabs = Material(
+        "sidewalk",
+        colour,
+        Finish(gloss=draws.uniform(0, 0.25) + 0.6 * wetness),
+        (6, 6),
+        32,
+        draws.uniform(0.1, 0.4),
+        0.05,
+    )
+    count = draws.pick([1, 1, 1, 3, 4, 4, 6, 12, 24])
+    _courses(draws, slabs, colour * draws.uniform(0.65, 1), count, count, draws.uniform(0.02, 0.07))
     return slabs
 
 
 def kerbstones(draws: Draws) -> Material:
-    stones = Material("sidewalk", draws.shade_of(0.5, 0.6, 0.7), size=(0.1, 2), texels_per_metre=20, grime=0.35)
-    stones.rectangle(0, 0, 1, 0.04, 0.3)
+    stones = Material(
+        "sidewalk", draws.shade_of(0.33, 0.42, 0.5, 0.6, 0.7), size=(0.1, 2), texels_per_metre=20, grime=0.35
+    )
+    stones.rectangle(0, 0, 1, 0.04, 0.35)
     if draws.chance(0.15):
         stones.rectangle(0, 0, 1, 1, draws.pick([0.15, 0.15, (0.7, 0.2, 0.15), (0.8, 0.7, 0.2)]))
     return stones
