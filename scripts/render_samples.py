@@ -17,7 +17,7 @@ from nightseg.streets.materials import CLASSES
 ROOT = Path(__file__).parent.parent
 # `open` trains on seeds 0 and 1.
 SAMPLE_SEED, REHEARSAL_SEED = 2, 3
-SAMPLE_STREETS = (0, 1, 2, 3, 4, 5)
+SAMPLE_STREETS = (23, 5, 7, 14, 15, 0)
 
 Frame = tuple[np.ndarray, np.ndarray]
 
