@@ -1,11 +1,14 @@
-"""Timers, generated inputs and table printing for the benchmarks."""
+"""Timers, generated inputs and tables for the benchmarks."""
 
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -19,20 +22,23 @@ from nightseg.data.video import Timing, VideoWriter
 
 SAMPLE = Path(__file__).parent.parent / "tests/fixtures/streets"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+SIZES = {"480×360": (360, 480), "640×360": (360, 640), "1920×1080": (1080, 1920), "3840×2160": (2160, 3840)}
+_scratch = tempfile.TemporaryDirectory()
+WORK = Path(_scratch.name)
 
 
-def timed(work, seconds=0.4, least=3):
+def timed(work, seconds=0.4, least=3, clock=time.perf_counter):
     """The median time of a call in milliseconds, after one to warm up. On a GPU, of a queue of calls."""
     queued = 10 if DEVICE == "cuda" else 1
     work()
     times, started = [], time.perf_counter()
     while len(times) < least or time.perf_counter() - started < seconds:
         wait()
-        before = time.perf_counter()
+        before = clock()
         for _ in range(queued):
             work()
         wait()
-        times.append((time.perf_counter() - before) / queued)
+        times.append((clock() - before) / queued)
     return 1000 * statistics.median(times)
 
 
@@ -55,24 +61,37 @@ _WATCHER = (
 )
 
 
-def command(*arguments):
+def command(*arguments, **environment):
     """Run nightseg in a fresh process. Returns its seconds, and its peak memory in GB."""
     line = [sys.executable, "-c", _WATCHER, sys.executable, "-m", "nightseg", *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, text=True)
+    done = subprocess.run(line, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return tuple(map(float, done.stdout.split()))
 
 
-def table(title, header, rows):
-    def show(cell):
-        return cell if not isinstance(cell, float) else f"{cell:.0f}" if cell >= 100 else f"{cell:.3g}"
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list]
 
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(str(show(cell)) for cell in row)} |", flush=True)
+    def __str__(self):
+        """As Markdown."""
+        lines = [f"| {' | '.join(map(shown, row))} |" for row in (self.header, *self.rows)]
+        return "\n".join([lines[0], f"|{'---|' * len(self.header)}", *lines[1:]])
 
 
+def shown(cell):
+    return str(cell) if not isinstance(cell, float) else f"{cell:.0f}" if cell >= 100 else f"{cell:.3g}"
+
+
+def real_data(name):
+    if not os.environ.get("NIGHTSEG_DATA"):
+        raise FileNotFoundError(f"This section reads {name}. Give --data.")
+    return Path(os.environ["NIGHTSEG_DATA"], name)
+
+
+@cache
 def frame(index, size):
     """A rendered night frame and its mask at `size`, with sensor noise so that it compresses like a photograph."""
     name = f"rendered-{index % 6}"
@@ -103,6 +122,6 @@ def make_dataset(folder, count, size, suffix=".jpg"):
 def make_video(path, count, size):
     writer, pixels = VideoWriter(path, Fraction(30)), frame(0, size)[0]
     for index in range(count):
-        writer.write(np.roll(pixels, 3 * index, 1), Timing(index, 1, Fraction(1, 30)))
+        writer.write(np.roll(pixels, size[1] // 160 * index, 1), Timing(index, 1, Fraction(1, 30)))
     writer.close()
     return path
