@@ -77,7 +77,7 @@ def cpu_time(model: nightseg.Segmenter, frame: np.ndarray) -> float:
 
 
 def figures(name: str, data: Path, apart: Path, strips: Path, frames: list[np.ndarray]) -> dict[str, str]:
-    model = nightseg.load(name, runtime="onnx", device="cpu")
+    model = nightseg.load(name, runtime="onnx", device="cpu", float32=True)
     found = {
         "night mIoU, ONNX Runtime": miou(apart, model),
         "night mIoU, PyTorch": miou(apart, nightseg.load(name, runtime="pytorch", device="cpu")),

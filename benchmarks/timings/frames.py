@@ -31,7 +31,7 @@ def models():
 
 @cache
 def model_time(name, size, **options):
-    return timed(partial(loaded(name, **options).segment, frame(0, SIZES[size])[0]), 0.7)
+    return timed(partial(loaded(name, **options).segment, frame(0, SIZES[size])[0]), 0.7, least=2)
 
 
 @cache

@@ -1,6 +1,8 @@
 """CIConv beside its dense form, and the other representations."""
 
+import ctypes
 import math
+import platform
 from functools import cache, partial
 
 import torch
@@ -12,11 +14,20 @@ from nightseg.nn.representations import REPRESENTATIONS, representation
 from nightseg.runtimes.pytorch import to_tensor
 
 BATCH = (3, 3, 384, 768)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def _keep_freed_memory():
+    """Or page faults on the dense form's large tensors would triple its time in some runs and not in others."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 @cache
 def ciconv_times(shape, name, sigma):
     """Milliseconds: the floor, then the dense and the fused form forward, then both with the backward pass."""
+    _keep_freed_memory()
     rgb, layer = torch.rand(shape, device=DEVICE), nightseg.CIConv2d(name, scale=math.log2(sigma)).to(DEVICE)
     gradient, plane = torch.randn_like(rgb[:, :1]), torch.empty_like(rgb[:, 0])
     forms = partial(dense_ciconv, rgb, name, layer.scale), partial(layer, rgb)

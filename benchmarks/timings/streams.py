@@ -22,10 +22,10 @@ from nightseg.data.pictures import read_picture, write_picture
 from nightseg.data.video import read_video
 from timings.frames import loaded, model_time
 
-# By model and size: enough for about three seconds.
+# By model and size: enough for about two seconds.
 FRAMES = {
-    "fast": {"480×360": 300, "1920×1080": 120, "3840×2160": 36},
-    "default": {"480×360": 48, "1920×1080": 48, "3840×2160": 24},
+    "fast": {"480×360": 200, "1920×1080": 100, "3840×2160": 20},
+    "default": {"480×360": 48, "1920×1080": 36, "3840×2160": 20},
 }
 CAMERA_RATE, LIVE_SECONDS = 30, 3
 

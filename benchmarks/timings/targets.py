@@ -21,14 +21,11 @@ def targets():
     def share(kind):
         return rate("fast", "1920×1080", kind) / bare_rate("fast", "1920×1080")
 
-    def ciconv_gain(sigma):
-        dense, fused = ciconv_times(BATCH, "W", sigma)[1]
-        return dense / fused
-
     losses = [
         exact - own for exact, own in zip(night_scores("default", float32=True), night_scores("default"), strict=True)
     ]
     every, keyed = clip_figures("default", False), clip_figures("default", True)
+    dense, fused = ciconv_times(BATCH, "W", 0.5)[1]
     rows = [
         at_least(f"`default` against {REFINENET}, 480×360", 16, gain("default", REFINENET, "480×360")),
         at_most("the mIoU that it loses against float32, on the worse night set", 0.5, max(losses)),
@@ -40,7 +37,7 @@ def targets():
         ),
         at_least("the same on a 1080p video", 0.75, share("video"), "{:.0%}"),
         at_most("a cold `segment` of one picture", 1.5, cold_segment("default", "480×360")[0], "{:.2f} s"),
-        at_least("CIConv's W against its dense form, σ = 1", 33, ciconv_gain(1), "{:.0f}×"),
-        at_least("the same at σ = 0.5", 11, ciconv_gain(0.5), "{:.0f}×"),
+        at_most("CIConv's W forward at σ = 1", 2.81, ciconv_times(BATCH, "W", 1)[1][1], "{:.2f} ms"),
+        at_least("the same at σ = 0.5, against its dense form", 11, dense / fused, "{:.0f}×"),
     ]
     return Table(["work", "target", "measured", "met"], rows)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nightseg.data.pictures import halved_down_to, resize_frame, white_level
+from nightseg.data.pictures import halved_down_to, white_level
 
-_THUMBNAIL_PIXELS = 320 * 180
+_THUMBNAIL_PIXELS = 240 * 135
 _SHORTEST_SIDE = 48  # the optical flow needs room for its patches
 # Differences between frames, in 8-bit levels.
 _LEAST_NOISE, _MOST_NOISE = 0.5, 2.5
@@ -24,7 +24,7 @@ class Thumbnail:
             picture = cv2.copyTo(picture, (~ignored).view(np.uint8))
         zoom = min(math.sqrt(_THUMBNAIL_PIXELS / (picture.shape[0] * picture.shape[1])), 1)
         height, width = (max(round(side * zoom), _SHORTEST_SIDE) for side in picture.shape[:2])
-        small = resize_frame(halved_down_to(picture, (height, width)), (height, width))
+        small = resized(halved_down_to(picture, (height, width)), (height, width))
         levels = np.multiply(small, 255 / white_level(picture), dtype=np.float32)
         self.colours = cv2.GaussianBlur(levels, (7, 7), 1.2)
         self.grey = cv2.cvtColor(self.colours, cv2.COLOR_RGB2GRAY)
@@ -70,7 +70,9 @@ def warped(planes: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def resized(plane: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(plane, size[::-1], interpolation=cv2.INTER_AREA)
+    """Bilinearly where that skips no pixel, since an area mean takes several times as long."""
+    area_mean = len(plane) > 2 * size[0]
+    return cv2.resize(plane, size[::-1], interpolation=cv2.INTER_AREA if area_mean else cv2.INTER_LINEAR)
 
 
 def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
