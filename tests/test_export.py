@@ -118,7 +118,7 @@ def test_a_transformer_in_int8_takes_any_size(night_frame, tmp_path):
     file = tmp_path / "int8.onnx"
     assert nightseg.export("default", file, int8=True) > 0.95
     assert file.stat().st_size < 35_000_000  # the encoder alone has 88 MB
-    source = nightseg.load(device="cpu")
+    source = nightseg.load(device="cpu", float32=True)
     assert nightseg.load(file).card == source.card
     assert (mask_from("onnxruntime", file, night_frame, tmp_path) == source.segment(night_frame).mask).mean() > 0.95
 
