@@ -59,6 +59,16 @@ def test_a_processor_that_saturates_gets_seven_bits(monkeypatch):
     assert bundled._weight_bits() == 7
 
 
+@pytest.mark.parametrize(("flags", "expected"), [([], "int8"), (["--float32"], "float32")])
+def test_the_command_can_ask_for_float32(flags, expected, cli, tmp_path, monkeypatch):
+    used, real = [], bundled.BundledRuntime.classify
+    monkeypatch.setattr(
+        bundled.BundledRuntime, "classify", lambda self, planes: used.append(self.precision) or real(self, planes)
+    )
+    assert cli("segment", PICTURE, "--size", "96x64", "--device", "cpu", "--out", tmp_path, *flags).status == 0
+    assert used == [expected]
+
+
 def test_a_convolutional_model_stays_in_float32():
     assert nightseg.load("fast", device="cpu").precision == "float32"
 

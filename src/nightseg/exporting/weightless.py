@@ -60,7 +60,8 @@ def _prepare_transformers(network: Network) -> None:
             for layer, scale in ((block.attn.proj, block.ls1), (block.mlp.fc2, block.ls2)):
                 if isinstance(scale, LayerScale):
                     scales[layer], scale.forward = scale, nn.Identity().forward
-            if all(isinstance(norm, nn.Identity) for norm in (block.attn.q_norm, block.attn.k_norm, block.attn.norm)):
+            parts = {name for name, part in block.attn.named_children() if type(part) not in (nn.Identity, nn.Dropout)}
+            if parts == {"qkv", "proj"}:  # no further norm or gate
                 block.attn.forward = partial(_fused_attention, block.attn)
         for layer in (module for module in encoder.modules() if isinstance(module, nn.Linear)):
             layer.forward = partial(_product, layer, adapters.get(layer), scales.get(layer))  # type: ignore[method-assign]
