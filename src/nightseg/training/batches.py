@@ -21,10 +21,11 @@ from nightseg.training.sources import Source
 
 @dataclass(frozen=True)
 class Crop:
-    """A part of the frame numbered `frame`. `matrix` takes its x and y to the frame's, each from −1 to 1."""
+    """A part of a `frame` of a `source`. `matrix` takes its x and y to the frame's, each from −1 to 1."""
 
     picture: np.ndarray
     labels: np.ndarray
+    source: int
     frame: int
     matrix: np.ndarray
 
@@ -67,9 +68,9 @@ class Sampler:
         return replace(self, crop=crop, batch=1, seed=(seed, 2), rank=0, processes=1)
 
     def _draw(self, number: int) -> Crop:
-        random, source = np.random.default_rng([*self.seed, 0, number]), self.sources[0]
-        if len(self.sources) > 1:
-            source = self.sources[_pick(random, np.array([one.weight for one in self.sources]))]
+        random = np.random.default_rng([*self.seed, 0, number])
+        chosen = _pick(random, np.array([one.weight for one in self.sources])) if len(self.sources) > 1 else 0
+        source = self.sources[chosen]
         epoch, position = divmod(number, len(source))
         index, wanted = int(epoch_order(self.seed, epoch, len(source))[position]), None
         if random.random() < self.augment.rare and (totals := source.pixels.sum(0)).any():
@@ -80,7 +81,7 @@ class Sampler:
             mask = source.table[mask]
         elif mask.dtype == np.uint8:
             mask = np.where(mask == IGNORE, np.int16(UNLABELLED), mask)
-        return Crop(picture, mask, index, matrix)
+        return Crop(picture, mask, chosen, index, matrix)
 
     def _cut(
         self, picture: np.ndarray, mask: np.ndarray, wanted: int | None, random: np.random.Generator

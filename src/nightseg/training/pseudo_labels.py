@@ -30,11 +30,6 @@ class PseudoLabels:
     source: Source
     files: list[Path]
 
-    def features(self, index: int) -> Tensor:
-        """The teacher's deepest features for a frame, h×w×C."""
-        with safe_open(self.files[index], "pt") as file:
-            return file.get_tensor("features")
-
 
 def label_footage(
     teacher: TorchRuntime,

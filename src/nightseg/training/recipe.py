@@ -62,6 +62,8 @@ class Distil(Record, frozen=True):
     soft: Weight = 0.0
     hard: Weight = 1.0
     features: Weight = 0.0
+    # The size at which the teacher encodes the labelled frames, whose features are then matched too.
+    day_size: tuple[Side, Side] | None = None
 
 
 class Adversarial(Record, frozen=True):

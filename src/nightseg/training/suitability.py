@@ -61,6 +61,7 @@ def _unused_keys(recipe: Recipe, has_footage: bool, staged: bool) -> dict[str, s
             "adapting keeps the model as it is built",
         ),
         (not has_footage, ("footage", "target_size", "augment.camera", "distil.features"), "there is no --target"),
+        (not (has_footage and recipe.distil.features), ("distil.day_size",), "no features are matched"),
         (not recipe.init, ("stem",), "there is no model to start from"),
         (not spec.adapters, ("loss.anchor",), "the model has no adapters"),
         (not recipe.loss.points, ("loss.boundary",), "loss.points is null"),

@@ -1,28 +1,30 @@
 """Distillation: a new network learns the day labels, and what a teacher sees in the footage."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
 from msgspec.structs import replace
-from torch import Tensor, nn
+from torch import Tensor
 
+from nightseg import ranks
 from nightseg.card import Card
 from nightseg.data.dataset import Dataset
 from nightseg.data.label_space import UNLABELLED
 from nightseg.errors import NightsegError
-from nightseg.nn.encoders import resize
 from nightseg.nn.network import Network, Plain
 from nightseg.physics.draws import chance
+from nightseg.training.feature_matching import Projection, TeacherFeatures, encode_datasets
 from nightseg.training.frames import FrameStore
 from nightseg.training.methods.base import Method, Setup
 from nightseg.training.objective import Batch, Losses
 from nightseg.training.optimisers import make_optimiser
-from nightseg.training.pseudo_labels import PseudoLabels, label_footage
+from nightseg.training.pseudo_labels import label_footage
 from nightseg.training.recipe import Recipe
 
 _LABELLING_SHARE = 0.4
-_FRAMES_FOR_STATISTICS = 16
+_FITTED_CROPS = 48
 
 
 class Distil(Method):
@@ -40,7 +42,8 @@ class Distil(Method):
         card = self.footage_card(self.recipe, setup.card, setup.teacher.card, setup.datasets)
         # A runtime is no module, so the teacher, which never changes, is neither saved nor synchronised.
         self._teacher = setup.runtime(setup.teacher.network, card)
-        self._labelled: PseudoLabels | None = None
+        self._crops = {"source": self.crops}
+        self._features: dict[str, TeacherFeatures] = {}
         self.projection: Projection | None = None
         if self.recipe.distil.features and setup.footage and isinstance(self.network, Plain):
             self.projection = Projection(self.network.encoder.widths[-2:], self._teacher.network.deepest_width)
@@ -63,30 +66,40 @@ class Distil(Method):
         seconds, most = self.allowance(_LABELLING_SHARE, self.recipe.batch, earlier)
         most = min(most or len(setup.footage), settings.frames or len(setup.footage))
         store = FrameStore(setup.scratch / "labelled", setup.card.working_size)
-        self._labelled = labelled = label_footage(
+        labelled = label_footage(
             self._teacher, setup.footage, store, setup.cache, settings, self.projection is not None, (seconds, most)
         )
-        self._footage_crops = setup.sampler([labelled.source], 1)
+        self._crops["target"] = setup.sampler([labelled.source], 1)
         if self.projection is not None:
-            some = range(min(len(labelled.files), _FRAMES_FOR_STATISTICS))
-            tokens = torch.cat([labelled.features(index).flatten(0, 1) for index in some]).float()
-            self._feature_mean, self._feature_std = tokens.mean(0), tokens.std(0) + 1e-3
+            self._features["target"] = TeacherFeatures([labelled.files])
+            if size := self.recipe.distil.day_size:
+                files = ranks.on_first(lambda: encode_datasets(self._teacher, setup.datasets, size, setup.cache))
+                self._features["source"] = TeacherFeatures(files)
+            if earlier is None:
+                self.projection.to(setup.device).fit(self._first_features())
         return len(labelled.files)
 
     def batch(self, step: int) -> dict[str, Tensor]:
-        batch = super().batch(step)
-        if self._labelled is None:
-            return batch
-        crops = self._footage_crops.draw(step)
-        batch |= zip(("target", "target_labels"), self._footage_crops.stack(crops), strict=True)
-        if self.projection is not None:
-            rows, columns = (round(side / self._feature_stride) for side in self._footage_crops.crop)
-            cut = [crop.of(self._labelled.features(crop.frame).permute(2, 0, 1), (rows, columns)) for crop in crops]
-            batch["target_features"] = (torch.stack(cut).movedim(1, -1) - self._feature_mean) / self._feature_std
+        batch = {}
+        for name, sampler in self._crops.items():
+            crops = sampler.draw(step)
+            batch[name], batch[f"{name}_labels"] = sampler.stack(crops)
+            if name in self._features:
+                rows, columns = (round(side / self._feature_stride) for side in sampler.crop)
+                batch[f"{name}_features"] = self._features[name].under(crops, (rows, columns))
         return batch
 
+    def _first_features(self) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """The student's features and the teacher's, on the crops of the first steps."""
+        student, device = self.setup.runtime(self.network), self.setup.device
+        for batch in map(self.batch, range(min(math.ceil(_FITTED_CROPS / self.recipe.batch), self.recipe.steps or 99))):
+            for name in self._features:
+                with student.autocast():
+                    features = student.network.encode(batch[name].to(device))
+                yield features, batch[f"{name}_features"].to(device)
+
     def forward(self, batch: Batch) -> Losses:
-        settings, network, labels = self.recipe.distil, self.network, batch["labels"]
+        settings, network, labels = self.recipe.distil, self.network, batch["source_labels"]
         source = self.lighting(batch["source"], labels)
         losses, day = self._with_footage(batch, source) if "target" in batch else ({}, network.logits(source))
         losses["labels"] = settings.hard * self.label_loss(network, day, labels)
@@ -104,35 +117,23 @@ class Distil(Method):
     def _with_footage(self, batch: Batch, source: Tensor) -> tuple[Losses, list[Tensor]]:
         """The footage's losses, and the day crops' logits."""
         network, settings, count = self.network, self.recipe.footage, len(source)
+        labels, weight = batch["source_labels"], self.recipe.distil.features
         night = self.lighting.of_footage(batch["target"])
-        pasted = random_classes(source, batch["labels"], settings.mix, len(self.setup.space.labels))
+        pasted = random_classes(source, labels, settings.mix, len(self.setup.space.labels))
         gain = (night.mean((2, 3), keepdim=True) + 0.01) / (source.mean((2, 3), keepdim=True) + 0.01)
         night = torch.where(pasted[:, None], (source * gain).clamp(0, 1), night)
-        guessed = torch.where(pasted, batch["labels"], batch["target_labels"])
+        guessed = torch.where(pasted, labels, batch["target_labels"])
         # One pass, so that batch norm sees day and night together.
         features = network.encode(torch.cat([source, night]))
         levels = network.decode(features)
         losses = {"target": settings.weight * self.label_loss(network, [one[count:] for one in levels], guessed)}
         if self.projection is not None:
-            wanted = batch["target_features"].movedim(-1, 1)
-            own = self.projection([one[count:] for one in features], wanted.shape[2:])
-            kept = 1 - F.adaptive_avg_pool2d(pasted.float(), (wanted.shape[2], wanted.shape[3]))
-            distance = 1 - F.cosine_similarity(own.float(), wanted)
-            losses["features"] = self.recipe.distil.features * (distance * kept).sum() / kept.sum().clamp_min(1)
+            own = [one[count:] for one in features]
+            losses["features"] = weight * self.projection(own, batch["target_features"], ~pasted)
+            if "source_features" in batch:  # the student may see simulated night where the teacher saw day
+                own = [one[:count] for one in features]
+                losses["day features"] = weight * self.projection(own, batch["source_features"], labels != UNLABELLED)
         return losses, [one[:count] for one in levels]
-
-
-class Projection(nn.Module):
-    """From the student's deepest features to the teacher's. It is used only in training."""
-
-    def __init__(self, widths: Sequence[int], outputs: int) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(nn.Conv2d(width, outputs, 1) for width in widths)
-
-    def forward(self, features: list[Tensor], size: Sequence[int]) -> Tensor:
-        deepest = zip(self.layers, features[-len(self.layers) :], strict=True)
-        first, *others = (resize(layer(feature), size) for layer, feature in deepest)
-        return sum(others, first)
 
 
 def random_classes(source: Tensor, labels: Tensor, share: float, count: int) -> Tensor:
