@@ -22,6 +22,7 @@ from nightseg.predict.segmenter import Segmenter
 
 EGO = "ego vehicle"
 DARKENED = "bdd/night, darkened"
+DAY_SETS = ("bdd/day", "camvid/day")
 SIGNALS = ["bdd/night", "nuimages/night", "mfnet/night", "bdd/day", "camvid/day", "camvid/dusk", DARKENED]
 
 
@@ -38,6 +39,11 @@ def in_camvid_classes(found: Score) -> float:
     merged, labelled = rows @ members.T, rows.sum(1)
     iou = merged.diagonal() / np.maximum(labelled + merged.sum(0) - merged.diagonal(), 1)
     return float(100 * iou[labelled > 0].mean())
+
+
+def eleven_class_miou(model: Segmenter, dataset: Dataset, indices: list[int] | None = None) -> float:
+    """As `nightseg evaluate --classes camvid` gives it."""
+    return score(model.with_classes("camvid"), dataset, indices=indices).score.miou
 
 
 def figures(model: Segmenter, dataset: Dataset, darkened: bool) -> dict:

@@ -11,6 +11,8 @@ ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "tests/fixtures/streets"
 NIGHTSEG = [sys.executable, "-m", "nightseg"]
 TINY = {"model.encoder": "toy-norm", "crop": [64, 64], "optimiser.rate": 0.01, "augment.night": 0.25}
+# For `adapt`: the harm check without its large judge, which would take longer than the run.
+NO_JUDGE = {"footage.judge": None}
 TINY_FLAGS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

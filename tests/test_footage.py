@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY, noise, save, write
+from helpers import NO_JUDGE, TINY, noise, save, write
 from media import MEDIA, TOY, red_frames, write_video
 
 import nightseg
@@ -113,6 +113,8 @@ def test_damaged_and_anamorphic_videos_as_footage(caplog):
 
 def test_video_as_the_target_of_adapt_and_distil(run, day, tmp_path, caplog):
     video = write_video(tmp_path / "drive.mp4", red_frames())
-    nightseg.adapt(nightseg.load(run), day, video, tmp_path / "adapted", steps=1, report=False)
+    nightseg.adapt(
+        nightseg.load(run), day, video, tmp_path / "adapted", teacher=run, settings=NO_JUDGE, steps=1, report=False
+    )
     nightseg.distil(run, day, tmp_path / "student", target=video, settings=TINY, steps=1, report=False)
     assert caplog.text.count("only 9 frames") == 2

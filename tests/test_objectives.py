@@ -16,7 +16,7 @@ from nightseg.data.label_space import LabelSpace
 from nightseg.model.build import build
 from nightseg.model.store import read_model
 from nightseg.nn.dlinv import Decomposer
-from nightseg.studies.dlinv import Decompose
+from nightseg.studies.dlinv_training import Decomposition
 from nightseg.training.cluster import launch
 from nightseg.training.loop import Hooks, Loop
 from nightseg.training.losses import LabelLoss
@@ -37,6 +37,7 @@ def batch(day, night):
     return {
         "source": source,
         "labels": stack(day / "masks").long(),
+        "source_labels": stack(day / "masks").long(),
         "target": target,
         "target_labels": stack(night / "masks").long(),
     }
@@ -114,7 +115,7 @@ def test_the_soft_loss_is_least_at_the_answer_whatever_the_class_weights(seed, b
 
 def test_decomposition_lowers_its_loss(batch):
     pair = {"first": batch["source"][..., ::8, ::8], "second": batch["source"][..., ::8, ::8] * 0.4}
-    history = losses_of(Decompose(make_recipe({"steps": 60}), Decomposer()), pair)
+    history = losses_of(Decomposition(make_recipe({"steps": 60}), Decomposer()), pair)
     assert sum(history[-1].values()) < sum(history[0].values()) / 2
 
 

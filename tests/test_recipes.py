@@ -82,6 +82,8 @@ def test_every_recipe_runs_through_the_command_line(name, day, night, tmp_path, 
             else "test_resnet"
         )
         small += ["--set", f"model.encoder={encoder}", "--set", "model.pretrained=false"]
+    if "teacher-" in name:
+        small += ["--set", "model.frozen=true"]
     target = ["--target", night / "images"] if "adaptsegnet" in name else []
     outcome = cli("train", day, "--out", tmp_path, "--recipe", name, "--steps", 2, *small, *target)
     assert outcome.status == 0, outcome.err

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -117,7 +118,15 @@ def stopped(run, day, night, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
         patch.chdir(folder)
         at_step(patch, 1, lambda _: signal.raise_signal(signal.SIGINT))
-        nightseg.adapt("base", day, night / "images", "run", method="statistics", settings={"batch": 2}, **QUICK)
+        nightseg.adapt(
+            "base",
+            day,
+            night / "images",
+            "run",
+            method="statistics",
+            settings={"batch": 2, "footage.guard": False},
+            **QUICK,
+        )
     return folder
 
 
@@ -262,7 +271,9 @@ def test_cached_features_train_a_head_and_are_computed_once(day, tmp_path):
 def test_a_student_learns_its_teachers_features(run, day, night, tmp_path, monkeypatch):
     history = []
     monkeypatch.setattr("nightseg.training.folder.RunFolder.record", lambda _, step, values: history.append(values))
-    settings = TINY | {"distil.features": 1, "augment.camera": 0.5, "batch": 2}
-    nightseg.distil(run, day, tmp_path, target=night / "images", settings=settings, steps=30, **QUICK)
-    assert history[0]["loss/features"] > 0.85 > 0.75 > min(values["loss/features"] for values in history[-5:])
+    settings = TINY | {"distil.features": 1, "augment.camera": 0.5, "batch": 2, "distil.day_size": [96, 128]}
+    nightseg.distil(run, day, tmp_path, target=night / "images", settings=settings, steps=60, **QUICK)
+    for name in ("loss/features", "loss/day features"):
+        first, last = (np.mean([values[name] for values in part]) for part in (history[:10], history[-10:]))
+        assert last < first < 0.8  # unrelated features lie at 1, and the projection is fitted before the first step
     assert not (tmp_path / ".feature-cache").exists()

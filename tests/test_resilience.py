@@ -40,16 +40,20 @@ def saved_step(run):
     return torch.load(run / "resume.pt")["position"]["step"]
 
 
-@pytest.mark.parametrize("kind", ["train", "cached", "adversarial", "self-train", "distil"])
+@pytest.mark.parametrize("kind", ["train", "cached", "adversarial", "self-train", "distil", "teacher", "teach"])
 def test_interrupting_and_resuming_gives_the_same_weights(kind, run, day, night, tmp_path, monkeypatch):
     def start(out, **options):
         if kind in ("train", "cached"):
             return nightseg.train(day, out, **options, **ON_CPU)
         if kind == "distil":
             return nightseg.distil(run, day, out, target=night / "images", **options, **ON_CPU)
+        if kind == "teach":
+            return nightseg.teach(run, night, out, **options, **ON_CPU)
         return nightseg.adapt(run, day, night / "images", out, method=kind, **options, **ON_CPU)
 
-    own = {"adversarial": {"crop": [64, 64]}, "self-train": {"footage.guard": False}}
+    own = {name: {"footage.guard": False} for name in ("self-train", "adversarial", "teacher")} | {"teach": {}}
+    own["adversarial"] |= {"crop": [64, 64]}
+    own["teacher"] |= {"teacher": str(run)}
     own["cached"] = {"objective": "cached", "model.encoder": "test_vit", "model.pretrained": False, "cache.crops": 6}
     own["cached"] |= {"model.frozen": True, "model.detail": "rgb"}
     options = {"steps": 10, "seed": 3, "settings": own.get(kind, TINY | {"model.input": "W"})}
@@ -132,11 +136,13 @@ def test_two_processes_stay_in_step_and_score_like_one(run, day, night, tmp_path
     line += [ROOT / "tests/two_processes.py", run, day, night, five, one, tmp_path]
     done = subprocess.run(line, env=CPU_ONLY, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
-    for name in ("supervised", "adversarial", "self-train"):
+    for name in ("supervised", "adversarial", "self-train", "teacher", "corrections"):
         first, second = (torch.load(tmp_path / f"{name}-{rank}.pt") for rank in (0, 1))
         assert same_tensors(first["weights"], second["weights"])
         assert first["steps"] == second["steps"] > 1
         assert not torch.equal(first["batch"], second["batch"])
+    # One of Gloo's threads that outlives Python now and then aborts the process.
+    assert not any("gloo" in (tmp_path / f"threads-{rank}.txt").read_text() for rank in (0, 1))
     alone = nightseg.evaluate([five, one], nightseg.load(run, device="cpu", float32=True))
     assert [record["confusion"] for record in json.loads((tmp_path / "scores.json").read_text())] == [
         score.confusion.tolist() for score in alone

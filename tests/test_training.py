@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, make_dataset, noise, opened, same_tensors, save, weights, write
+from helpers import NO_JUDGE, TINY, make_dataset, noise, opened, same_tensors, save, weights, write
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -14,7 +14,7 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
-from nightseg.training.guard import Behaviour, harm, nothing_to_gain
+from nightseg.training.methods.self_train import nothing_to_gain
 from nightseg.training.recipe import Augment
 from nightseg.training.sources import Source
 
@@ -159,7 +159,7 @@ def test_a_fused_model_is_one_file_that_every_command_takes(run, day, night, tmp
             method=method,
             steps=1,
             report=False,
-            settings={"footage.guard": False} if method == "self-train" else {},
+            settings={"footage.guard": False},
         )
         assert adapted.card.spec.fusion == "cmode"
 
@@ -176,25 +176,21 @@ def test_empty_tiny_and_daytime_targets_are_called_so(run, day, tmp_path, caplog
     (tmp_path / "target").mkdir()
     for reason in ("is empty", "too few frames"):
         with pytest.raises(NightsegError, match=reason):
-            nightseg.adapt(run, day, tmp_path / "target", tmp_path / "run", steps=1)
+            nightseg.adapt(run, day, tmp_path / "target", tmp_path / "run", teacher=run, steps=1)
         save(tmp_path / "target/a.png", noise())
-    nightseg.adapt(run, day, day / "images", tmp_path / "run", steps=1, report=False)
+    nightseg.adapt(run, day, day / "images", tmp_path / "run", teacher=run, settings=NO_JUDGE, steps=1, report=False)
     assert "looks like daytime" in caplog.text
 
 
-def test_harmful_adaptation_returns_the_unadapted_model(run, day, night, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("nightseg.training.methods.self_train.nothing_to_gain", lambda day, night: None)
-    wrecking = {"optimiser.rate": 30, "footage.renewals": 1000}
-    nightseg.adapt(run, day, night / "images", tmp_path, settings=wrecking, steps=3, report=False)
-    assert same_tensors(weights(tmp_path), weights(run))
-    assert f"did harm: {metrics(tmp_path)['rejected']}" in caplog.text
-
-
 def test_footage_that_the_model_is_steady_on_leaves_it_alone(run, day, tmp_path, caplog):
-    nightseg.adapt(run, day, day / "images", tmp_path / "kept", steps=9, report=False)
+    nightseg.adapt(
+        run, day, day / "images", tmp_path / "kept", method="self-train", settings=NO_JUDGE, steps=9, report=False
+    )
     assert same_tensors(weights(tmp_path / "kept"), weights(run))
     assert "nothing to mend" in caplog.text
-    nightseg.adapt(run, day, day / "images", tmp_path / "forced", settings={"footage.guard": False}, steps=2)
+    nightseg.adapt(
+        run, day, day / "images", tmp_path / "forced", method="self-train", settings={"footage.guard": False}, steps=2
+    )
     assert not same_tensors(weights(tmp_path / "forced"), weights(run))
 
 
@@ -202,18 +198,3 @@ def test_agreement_is_compared_over_the_classes_seen_in_both():
     day = np.array([90, 70, 20, np.nan])
     assert "agree to 77 and 80" in nothing_to_gain(day, np.array([88, 66, np.nan, 5]))
     assert nothing_to_gain(day, np.array([85, 45, np.nan, 99])) is None
-
-
-def test_what_counts_as_harm():
-    labels = np.repeat([0, 1, 2], [60, 35, 5])
-    verdicts = [
-        harm(Behaviour(50, labels), after, list("abc"))
-        for after in (
-            Behaviour(49, labels),
-            Behaviour(40, labels),
-            Behaviour(50, labels % 2),
-            Behaviour(50, labels[::-1]),
-        )
-    ]
-    assert verdicts[0] is None
-    assert ["by day" in verdicts[1], "finding c" in verdicts[2], "changed its answer" in verdicts[3]] == [True] * 3

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nightseg.training.adapt import adapt
     from nightseg.training.distil import distil
     from nightseg.training.recipes import recipes
+    from nightseg.training.teach import teach
     from nightseg.training.train import train
 
 __version__ = "0.1.0"
@@ -44,6 +45,7 @@ __all__ = [
     "serve",
     "stress",
     "study",
+    "teach",
     "train",
 ]
 
@@ -65,9 +67,10 @@ _HOMES = {
     "serve": "serving.serve",
     "stress": "evaluation.stress",
     "study": "studies.study",
+    "teach": "training.teach",
     "train": "training.train",
 }
-_EXTRAS = dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "train"), "train") | {
+_EXTRAS = dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "teach", "train"), "train") | {
     "export": "export",
     "render": "studies",
     "serve": "serve",

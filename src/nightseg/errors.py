@@ -15,6 +15,10 @@ class UsageError(NightsegError):
     """Arguments that cannot be right, whatever the files hold."""
 
 
+class Cancelled(NightsegError):
+    """The caller asked a job to stop."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     """The error for a name that is not among `choices`, with the nearest one."""
     folded = {choice.casefold(): choice for choice in choices}

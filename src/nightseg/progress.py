@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -16,11 +17,35 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 console = Console(stderr=True)
+_watcher: ContextVar[Callable[[str, float], None] | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched(watcher: Callable[[str, float], None]) -> Iterator[None]:
+    """Give `watcher` the label and the share done of every bar in this thread. It may raise, to stop the work."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 @contextmanager
 def bar(label: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Yield `update(done, note="")`. The bar shows only in a terminal."""
+    watcher = _watcher.get()
+    with _drawn_bar(label, total) as draw:
+
+        def update(done: float, note: str = "") -> None:
+            if watcher:
+                watcher(label, done / total if total else 0.0)
+            draw(done, note)
+
+        yield update
+
+
+@contextmanager
+def _drawn_bar(label: str, total: float | None) -> Iterator[Callable[[float, str], None]]:
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -29,11 +54,11 @@ def bar(label: str, total: float | None) -> Iterator[Callable[..., None]]:
         TextColumn("left  {task.fields[note]}", markup=False),
     )
     if not console.is_terminal or os.environ.get("LOCAL_RANK", "0") != "0":
-        yield lambda done, note="": None  # a disabled bar of an older rich would still print an empty line
+        yield lambda done, note: None  # a disabled bar of an older rich would still print an empty line
         return
     with Progress(*columns, console=console, transient=True) as progress:
         task = progress.add_task(label, total=total, note="")
-        yield lambda done, note="": progress.update(task, completed=done, note=note)
+        yield lambda done, note: progress.update(task, completed=done, note=note)
 
 
 def track(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:

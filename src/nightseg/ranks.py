@@ -1,10 +1,13 @@
 """Sharing work among the processes of a torchrun, SLURM or Fabric job. With one process, it never loads PyTorch."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 from nightseg.errors import NightsegError
@@ -55,6 +58,20 @@ def join_launched_job() -> None:
         if not torch.distributed.is_initialized():
             os.environ.update(MASTER_ADDR=job.address, MASTER_PORT=str(job.port))
             torch.distributed.init_process_group("gloo", timeout=LONGEST_WAIT, world_size=job.processes, rank=job.rank)
+            leave_at_exit()
+
+
+@cache
+def leave_at_exit() -> None:
+    """End the job's threads while Python still runs. One that frees a tensor any later aborts the process."""
+    import torch.distributed
+
+    def leave() -> None:
+        gc.collect()  # a finished run's modules may still hold the group
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+
+    atexit.register(leave)
 
 
 def position() -> tuple[int, int]:

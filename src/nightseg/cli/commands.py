@@ -98,7 +98,7 @@ def segment(
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
 
 
-for _command in (training.train, training.adapt, training.distil):
+for _command in (training.train, training.adapt, training.teach, training.distil):
     app.command()(_command)
 
 

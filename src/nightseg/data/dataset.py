@@ -40,6 +40,8 @@ class Dataset:
     splits: tuple[str, ...] = ()
     # The class list file that the layout has read, if any.
     class_list: Path | None = None
+    # Whether the labels may be a few corrections, so that one class alone is no sign of a fault.
+    partial: bool = False
 
     def __len__(self) -> int:
         return len(self.frames)

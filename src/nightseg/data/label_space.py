@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from nightseg.data.classes import Classes, meaning, spelling
+from nightseg.data.classes import Classes, Colour, meaning, spelling
 from nightseg.data.dataset import Dataset
 from nightseg.data.matching import INTO_CAMVID, ClassMap, class_keys, covered_classes, is_camvid, renamed
 from nightseg.errors import NightsegError
@@ -66,12 +66,12 @@ class LabelSpace:
         lacking = tuple(
             index
             for index, name in enumerate(self.classes)
-            if not (complete or dataset.classifies or index in covered or _is_catch_all(name))
+            if not (complete or dataset.classifies or index in covered or is_catch_all(name))
         )
         table = np.full(max(len(names), 256), UNLABELLED, np.int16)
         for value, (name, found) in enumerate(zip(names, allowed, strict=True)):
             if name is not None:
-                label = Label(tuple(sorted((*found, *lacking)))) if _is_catch_all(name) else Label(found, lacking)
+                label = Label(tuple(sorted((*found, *lacking)))) if is_catch_all(name) else Label(found, lacking)
                 if label not in self._numbers:
                     self._numbers[label] = len(self.names)
                     self.names.append(name)
@@ -113,7 +113,34 @@ def join_classes(datasets: Sequence[Dataset], renames: ClassMap) -> Classes:
     return Classes.named(joined, own_colours if len(set(own_colours)) == len(joined) else None)
 
 
-def _is_catch_all(name: str) -> bool:
+def lacking_classes(model: Classes, datasets: Sequence[Dataset], renames: ClassMap) -> dict[str, Colour]:
+    """The data sets' classes that have no place among the model's, with their colours. Likely slips are refused."""
+    lacking: dict[str, Colour] = {}
+    settled = set(map(spelling, (*renames, *(to for to in renames.values() if isinstance(to, str)))))
+    for dataset in datasets:
+        known, own = [*model.names, *lacking], dataset.classes
+        allowed = _allowed_classes(own.names, known, renames)
+        listed = zip(renamed(own.names, renames), own.colours, allowed, strict=True)
+        new = {name: colour for name, colour, found in listed if name is not None and not found}
+        unsettled = [name for name in new if spelling(name) not in settled]
+        unused = [name for index, name in enumerate(known) if not any(index in found for found in allowed)]
+        for name in unsettled:
+            if line := _likely_line(name, unused, set()):
+                raise NightsegError(
+                    f"{dataset.name} has the class '{name}', and the model has {line.strip('[]')}. Give --map a file "
+                    f"with the line '{name}: {line}', or '{name}: {name}' to add it as a new class."
+                )
+        if len(unsettled) > 1 and not any(allowed):
+            raise NightsegError(
+                f"No class of {dataset.name} ({', '.join(new)}) matches one of the model's ({', '.join(known)}). Give "
+                f"--map a file with lines such as '{unsettled[0]}: {get_close_matches(unsettled[0], known, 1, 0)[0]}', "
+                f"or '{unsettled[0]}: {unsettled[0]}' for a class to add."
+            )
+        lacking |= new
+    return lacking
+
+
+def is_catch_all(name: str) -> bool:
     return spelling(name) in _CATCH_ALLS
 
 
@@ -122,13 +149,13 @@ def same_classes(names: Sequence[str | None], others: Sequence[str | None]) -> l
     places: dict[tuple[str, str | None], tuple[int, ...]] = {}
     for index, (other, key) in enumerate(zip(others, class_keys(others), strict=True)):
         if other is not None:
-            for entry in (("spelt", spelling(other)), ("meant", "background" if _is_catch_all(other) else key)):
+            for entry in (("spelt", spelling(other)), ("meant", "background" if is_catch_all(other) else key)):
                 places[entry] = (*places.get(entry, ()), index)
     return [
         ()
         if name is None
         else places.get(("spelt", spelling(name)))
-        or places.get(("meant", "background" if _is_catch_all(name) else key), ())
+        or places.get(("meant", "background" if is_catch_all(name) else key), ())
         for name, key in zip(names, class_keys(names), strict=True)
     ]
 
@@ -152,7 +179,7 @@ def _allowed_classes(data: Sequence[str], model: Sequence[str], renames: ClassMa
             members = [member for member in narrowing.get(meaning(name), ()) if meaning(member) not in own]
             found += tuple(index for places in same_classes(members, model_names) for index in places)
             found = found or same_classes([widening.get(meaning(name))], model_names)[0]
-            if not found and _is_catch_all(name):
+            if not found and is_catch_all(name):
                 found = tuple(index for index, other in enumerate(model_names) if meaning(other) not in own)
         allowed.append(tuple(sorted(set(found))))
     return allowed

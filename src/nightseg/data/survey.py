@@ -57,16 +57,17 @@ def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], objec
             f"{strays.sum():,} stray pixels match no class colour and are ignored, {strays.max():,} in {worst}."
         )
     present = pixels.sum(0, dtype=np.int64) > 0
-    if count < 2:
+    whole = not dataset.partial
+    if count < 2 and whole:
         faults.append(f"{dataset.name} has one class, and needs at least two. List the background first.")
     elif not faults and not present.any():
         faults.append(f"No pixel of {dataset.name} is labelled: every mask is all 255 (ignore).")
-    elif not faults and present.sum() == 1:
+    elif not faults and whole and present.sum() == 1:
         faults.append(
             f"Every labelled pixel of {dataset.name} is '{dataset.classes.names[present.argmax()]}'. "
             "Check that the masks hold class indices, and that 255 is meant as ignore."
         )
-    elif not faults and not present.all():
+    elif not faults and whole and not present.all():
         absent = [name for name, found in zip(dataset.classes.names, present, strict=True) if not found]
         notes.append(f"No labelled pixel of: {', '.join(absent)}.")
     return Survey(dataset, pixels, levels, int(grey.sum()), faults, notes)

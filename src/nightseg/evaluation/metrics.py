@@ -39,7 +39,7 @@ class Score:
     @property
     def boundary_miou(self) -> float | None:
         """The mean over the classes that have a true outline. None for a classifier."""
-        return None if self.boundaries is None else float(_mean_iou(self.boundaries))
+        return None if self.boundaries is None else float(mean_iou(self.boundaries))
 
     def _by_class(self, values: np.ndarray) -> dict[str, float | None]:
         scored = zip(self.classes, values.tolist(), strict=True)
@@ -48,7 +48,7 @@ class Score:
     @property
     def miou(self) -> float:
         """The mean over the `divisor` classes that have labelled pixels."""
-        return float(_mean_iou(self.frames.sum(0)))
+        return float(mean_iou(self.frames.sum(0)))
 
     @property
     def divisor(self) -> int:
@@ -70,14 +70,14 @@ class Score:
 
     def frame_mious(self) -> np.ndarray:
         """NaN for a frame with nothing labelled."""
-        return np.where(self.frames[:, 1].any(1), _mean_iou(self.frames), np.nan)
+        return np.where(self.frames[:, 1].any(1), mean_iou(self.frames), np.nan)
 
     def interval(self, draws: int = 1000) -> tuple[float, float]:
         """A 95% bootstrap interval of the mIoU over frames. Frames of one drive are alike, so it is optimistic."""
         generator, count = np.random.default_rng(0), len(self.frames)
         flat = self.frames.reshape(count, -1).astype(np.float64)
         totals = [np.bincount(generator.integers(count, size=count), minlength=count) @ flat for _ in range(draws)]
-        low, high = np.percentile(_mean_iou(np.reshape(totals, (draws, 3, -1))), [2.5, 97.5])
+        low, high = np.percentile(mean_iou(np.reshape(totals, (draws, 3, -1))), [2.5, 97.5])
         return float(low), float(high)
 
     def summary(self) -> dict[str, Any]:
@@ -106,6 +106,7 @@ def _iou(counts: np.ndarray) -> np.ndarray:
     return np.where(labelled > 0, 100 * hits / np.maximum(labelled + predicted - hits, 1), np.nan)
 
 
-def _mean_iou(counts: np.ndarray) -> np.ndarray:
+def mean_iou(counts: np.ndarray) -> np.ndarray:
+    """From …×3×C hits, labelled pixels and predicted pixels."""
     values = _iou(counts)
     return np.nansum(values, -1) / np.maximum(np.isfinite(values).sum(-1), 1)

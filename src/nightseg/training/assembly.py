@@ -21,6 +21,7 @@ from nightseg.training.frames import fitted_size
 from nightseg.training.methods import METHODS
 from nightseg.training.parents import Parent, Parents
 from nightseg.training.recipe import Recipe
+from nightseg.training.sources import RENDERED_DAY
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +32,16 @@ def assemble(recipe: Recipe, datasets: Sequence[Dataset], parents: Parents) -> t
     if parents.experts:
         network, card = _of_experts(recipe, parents.experts)
     elif parents.init and method.adapts:
-        network, card = parents.init.network, parents.init.card
+        network, card = method.starting_point(recipe, parents.init, datasets)
     else:
         network, card = _fresh(recipe, datasets, parents)
     for dataset in datasets:
         if network.classifies != dataset.classifies:
             raise NightsegError(f"Only one of the model and {dataset.name} has one class for each whole picture.")
     method.check(recipe, network)
-    trained_on = ", ".join(map(short_name, datasets))
+    names = [card.trained_on] if parents.init and method.adapts and card.trained_on else []
+    names += [short_name(one) for one in datasets if one.name != str(RENDERED_DAY)]
+    trained_on = ", ".join(dict.fromkeys(name for joined in names for name in joined.split(", ")))
     return network, replace(
         card, recipe=recipe.name, trained_on=trained_on, terms=_terms(recipe, card.spec, parents), scores={}
     )

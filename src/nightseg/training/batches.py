@@ -54,7 +54,7 @@ class Sampler:
         return range(first, first + self.batch)
 
     def draw(self, step: int) -> list[Crop]:
-        return [self._draw(number) for number in self.numbers(step)]
+        return [self.crop_numbered(number) for number in self.numbers(step)]
 
     def stack(self, crops: Sequence[Crop]) -> tuple[Tensor, Tensor]:
         """N×3×H×W RGB in [0, 1], and N×H×W label numbers."""
@@ -67,7 +67,7 @@ class Sampler:
         """One that draws single crops of another size, the same in every process."""
         return replace(self, crop=crop, batch=1, seed=(seed, 2), rank=0, processes=1)
 
-    def _draw(self, number: int) -> Crop:
+    def crop_numbered(self, number: int) -> Crop:
         random = np.random.default_rng([*self.seed, 0, number])
         chosen = _pick(random, np.array([one.weight for one in self.sources])) if len(self.sources) > 1 else 0
         source = self.sources[chosen]

@@ -55,6 +55,7 @@ def _start(fabric: Fabric, devices: int) -> None:
         torch.set_num_threads(cores())
     try:
         fabric.launch()
+        ranks.leave_at_exit()
     except RuntimeError as error:
         # One visible GPU may be a process's own or everyone's; only NCCL can tell.
         if "Duplicate GPU" not in str(error):

@@ -26,6 +26,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.model, self.report = path, path / MODEL_FILE, path / "report.html"
         self.scratch, self.cache = path / ".frame-cache", path / ".feature-cache"
+        self.rejected_model = path / "rejected.safetensors"
         self.stages, self.parents = path / "stages", path / "parents"
         self._recipe, self._resume, self._metrics = path / "recipe.yaml", path / "resume.pt", path / "metrics.json"
         self._curves: Any = None
@@ -38,7 +39,7 @@ class RunFolder:
             raise NightsegError(
                 f"{self.path} already holds a run. Add --resume to go on with it, or choose another --out."
             )
-        own = (self.model, self.report, self._resume, self._metrics, self.parents)
+        own = (self.model, self.rejected_model, self.report, self._resume, self._metrics, self.parents)
         in_the_way = [path for path in own if path.exists()]
         if in_the_way and not holds_run:
             raise NightsegError(f"A run would overwrite {in_the_way[0]}. Choose another --out.")

@@ -35,6 +35,10 @@ class Interrupted(NightsegError):
     """Training stopped on a signal, after saving."""
 
 
+class Diverged(NightsegError):
+    """The loss blew up, or a value is no longer finite."""
+
+
 @dataclass
 class Progress:
     """How far a run has come. `seconds` counts from the call that started it, and goes on after a resume."""
@@ -196,7 +200,7 @@ class Loop:
     def _refuse_diverged(self) -> None:
         self._read_losses()
         if self.progress.divergence.happened:
-            raise NightsegError(
+            raise Diverged(
                 f"Training diverged: the loss blew up at step {self.progress.divergence.step}, and did not recover. "
                 "Start a new run with a lower optimiser.rate."
             )
@@ -210,8 +214,8 @@ class Loop:
             self.hooks.save(state)
 
 
-def _diverged(what: str, step: int) -> NightsegError:
-    return NightsegError(
+def _diverged(what: str, step: int) -> Diverged:
+    return Diverged(
         f"{what} turned NaN or infinite at step {step}, so training stopped. The last good checkpoint, if any, is "
         "kept. Try a lower optimiser.rate."
     )

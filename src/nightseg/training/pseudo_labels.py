@@ -13,9 +13,9 @@ from torch import Tensor
 from nightseg import ranks
 from nightseg.data.classes import IGNORE
 from nightseg.data.masks import count_values
-from nightseg.data.pictures import to_float
 from nightseg.predict.logits import enlarged_argmax, top_probability
 from nightseg.runtimes.pytorch import TorchRuntime
+from nightseg.training.frame_order import clear_first
 from nightseg.training.frames import FrameStore
 from nightseg.training.recipe import Footage
 from nightseg.training.sources import Source, in_time
@@ -48,7 +48,7 @@ def label_footage(
         )
         pixels, files = [], []
         seconds, most = allowance
-        for position, index in enumerate(in_time(_clear_first(footage)[:most], "Labelling the footage", seconds)):
+        for position, index in enumerate(in_time(clear_first(footage)[:most], "Labelling the footage", seconds)):
             picture = footage.store[index][0]
             files.append(cache.file_for(picture, partial(_answer, teacher, picture, settings.views, keep_features)))
             with safe_open(files[-1], "np") as file:
@@ -74,15 +74,3 @@ def _answer(teacher: TorchRuntime, picture: np.ndarray, count: int, keep_feature
     mask, confidence = enlarged_argmax(mean, (height, width)), cv2.resize(top_probability(mean), (width, height))
     answer = {"mask": torch.tensor(mask), "confidence": torch.tensor(confidence.clip(0, 1) * 255).round().byte()}
     return answer | ({"features": encoded[0][-1][0].permute(1, 2, 0).bfloat16()} if keep_features else {})
-
-
-def _clear_first(footage: Source) -> list[int]:
-    """A random order that favours frames with much to see, since the teacher may have time for only some."""
-    detail = np.array([_visible_detail(footage.store[index][0]) for index in range(len(footage))])
-    keys = 3 * np.log(detail + 1e-3) + np.random.default_rng(0).gumbel(size=len(detail))
-    return np.argsort(-keys, kind="stable").tolist()
-
-
-def _visible_detail(picture: np.ndarray) -> float:
-    small = to_float(cv2.resize(picture, (96, 54), interpolation=cv2.INTER_AREA)).mean(2)
-    return float(np.abs(cv2.Laplacian(np.sqrt(small), cv2.CV_32F)).mean())

@@ -86,7 +86,23 @@ class Footage(Record, frozen=True):
     temperature: Positive = 0.5
     dropout: Share = 0.5
     renewals: Positive = 6.0
+    # The weight of holding each class's area at the teacher's.
+    area: Weight = 0.0
     guard: bool = True
+    # The larger model that the harm check compares with: a name, "auto" or null.
+    judge: str | None = "auto"
+
+
+class Rehearsal(Record, frozen=True):
+    """How a model keeps what it knows while it is adapted or taught: it goes on learning its own answers."""
+
+    weight: Weight = 1.0
+    crops: Count = 48
+    # For `teach`: day pictures in place of the rendered ones, and the weight of own answers where nothing is marked.
+    pictures: str | None = None
+    unmarked: Weight = 0.3
+    # For `teach`: the weight of keeping the probability of classes that the corrections hardly show.
+    scarce: Weight = 0.1
 
 
 class Cache(Record, frozen=True):
@@ -140,6 +156,7 @@ class Recipe(Record, frozen=True):
     distil: Distil = Distil()
     adversarial: Adversarial = Adversarial()
     footage: Footage = Footage()
+    rehearsal: Rehearsal = Rehearsal()
     cache: Cache = Cache()
 
 

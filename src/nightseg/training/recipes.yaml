@@ -21,8 +21,43 @@ student:
   batch: 6
   steps: 1200
   optimiser: {encoder_factor: 0.5}
+adapt-teacher:
+  about: The settings of `adapt`, which learns from a larger teacher
+  target_size: [360, 640]
+  crop: [256, 448]
+  batch: 2
+  steps: 600
+  optimiser: {rate: 1.0e-3, weight_decay: 0}
+  augment: &few-frames {zoom: [0.9, 1.4], pad: false, rare: 0.5}
+  loss: {class_balance: 0.5}
+  footage: {frames: 96, dropout: 0.1, temperature: 0.7, area: 1}
+  rehearsal: {crops: 64}
+teach:
+  about: The settings of `teach`
+  crop: [256, 448]
+  batch: 2
+  steps: 200
+  optimiser: {name: sgd, rate: 0.035, weight_decay: 0}
+  augment: {<<: *few-frames, rare: 0.25}
+  loss: {class_balance: 0, dice: 2}
+  footage: {dropout: 0.3}
+teacher-base: &teacher
+  about: DINOv2-B with a head from a few hundred cached crops; `adapt`'s teacher for your own classes
+  objective: cached
+  model: {encoder: vit_base_patch14_reg4_dinov2.lvd142m, stride: 14, input: lifted-rgb, detail: lifted-rgb}
+  size: [360, 640]
+  crop: [280, 364]
+  cache: {crops: 400, window: [168, 224]}
+  batch: 8
+  steps: 500
+  augment: {zoom: [0.8, 1.25], pad: false, night: 0.6}
+  loss: {class_balance: 0.25}
+teacher-large:
+  <<: *teacher
+  about: The same on DINOv2-L
+  model: {encoder: vit_large_patch14_reg4_dinov2.lvd142m, stride: 14, input: lifted-rgb, detail: lifted-rgb}
 adapt:
-  about: The settings of `adapt` for a trained model
+  about: The settings of `adapt`'s other methods
   steps: 300
   optimiser: {rate: 1.0e-3, encoder_factor: 0}
   loss: {class_balance: 0.25}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nightseg.card import read_card
+from nightseg.card import Card, read_card
 from nightseg.errors import NightsegError
 from nightseg.training.folder import RunFolder
 from nightseg.training.methods import Setup
@@ -59,11 +59,11 @@ def fingerprint(setup: Setup) -> dict[str, Any]:
     }
 
 
-def refuse_changed_data(state: dict[str, Any], setup: Setup, folder: RunFolder) -> None:
-    before, now = state["data"], fingerprint(setup)
+def refuse_changed_data(state: dict[str, Any], now: dict[str, Any], card: Card, folder: RunFolder) -> None:
+    before = state["data"]
     if state["format"] == 1:  # it noted the labels alone, but its model names the classes
         before = now | {"labels": [before]}
-        if folder.model.exists() and read_card(folder.model).classes != setup.card.classes:
+        if folder.model.exists() and read_card(folder.model).classes != card.classes:
             before["classes"] = None
     differences = {
         "other data": before["labels"] != now["labels"],

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lightning.fabric import Fabric
 from msgspec.structs import replace
 
@@ -16,10 +17,10 @@ from nightseg.card import Card
 from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.label_space import LabelSpace
 from nightseg.data.matching import check_class_map, match_classes
-from nightseg.errors import UsageError
+from nightseg.errors import NightsegError, UsageError
 from nightseg.evaluation.report import write_report
 from nightseg.evaluation.scoring import Scored, score
-from nightseg.model.store import write_model
+from nightseg.model.store import read_model, write_model
 from nightseg.nn.fusion import Average
 from nightseg.nn.network import Network
 from nightseg.predict.segmenter import Segmenter
@@ -27,12 +28,13 @@ from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.assembly import assemble, short_name
 from nightseg.training.folder import RunFolder
 from nightseg.training.frames import FrameStore
-from nightseg.training.loop import Hooks, Loop, Progress
+from nightseg.training.guard import Guard
+from nightseg.training.loop import Diverged, Hooks, Loop, Progress
 from nightseg.training.methods import METHODS, Method, Setup
 from nightseg.training.parents import Parents
 from nightseg.training.recipe import Recipe, SourceSettings
 from nightseg.training.resuming import fingerprint, refuse_changed_data, refuse_changed_recipe
-from nightseg.training.sources import checked_pixels, footage_source, labelled_source
+from nightseg.training.sources import RENDERED_DAY, checked_pixels, footage_source, labelled_source
 
 log = logging.getLogger(__name__)
 
@@ -57,23 +59,29 @@ class Run:
         self.recipe = replace(self.recipe, model=card.spec)
         if stored := folder.stored_recipe():
             refuse_changed_recipe(stored, self.recipe, folder)
-        setup, state = self._set_up(network.to(self.fabric.device), card), folder.read_state()
+        setup, state = self._set_up(network.to(self.fabric.device), card, started), folder.read_state()
+        data = fingerprint(setup)
         if state:
-            refuse_changed_data(state, setup, folder)
+            refuse_changed_data(state, data, setup.card, folder)
         ranks.on_first(lambda: folder.write_recipe(self.recipe))
         ranks.on_first(lambda: self.parents.keep_in(folder.parents))
         if isinstance(network, Average) and self.parents.experts:  # an average has nothing to learn
-            self._finish(network, card, Progress(), None)
+            self._finish(network, card, Progress(), {"rejected": None})
             return
+        guard = Guard.of(setup, self.parents.init)
         method = METHODS[self.recipe.objective](setup)
-        prepared = method.prepare(state["used"] if state else None)
-        progress = Progress()
+        if guard:
+            method.chance_loss = None  # the harm check then keeps the starting model instead
+        extras = {"used": method.prepare(state["used"] if state else None), "data": data}
+        loop = self._loop(method, extras)
         if not method.rejected:
-            progress = self._train(method, started, state, {"used": prepared, "data": fingerprint(setup)})
-            method.judge()
-        self._finish(method.product, card, progress, method.rejected)
+            self._train(loop, method, state, guard)
+        product = method.product
+        if method.rejected and (start := self.parents.init):
+            product = read_model(start.path)[0]
+        self._finish(product, card, loop.progress, {"rejected": method.rejected} | method.findings)
 
-    def _set_up(self, network: Network, card: Card) -> Setup:
+    def _set_up(self, network: Network, card: Card, started: float) -> Setup:
         """Match the class lists, which is quick, and only then read the frames."""
         recipe, folder, datasets, val = self.recipe, self.folder, self.datasets, self.val
         settings = recipe.sources or [SourceSettings()] * len(datasets)
@@ -82,7 +90,7 @@ class Run:
         named = [*datasets, *([val] if val else [])]
         check_class_map(recipe.class_map, [*card.classes, *(name for one in named for name in one.classes.names)])
         space = LabelSpace(card.classes)
-        tables = [space.add(one, recipe.class_map, own.complete) for one, own in zip(datasets, settings, strict=True)]
+        tables = [self._table(space, one, own) for one, own in zip(datasets, settings, strict=True)]
         if val:
             match_classes(card.classes, val.classes.names, recipe.class_map)
         if len(datasets) > 1:
@@ -100,9 +108,17 @@ class Run:
             seen_by = METHODS[recipe.objective].footage_card(recipe, card, teacher.card if teacher else None, datasets)
             footage = footage_source(self.target, folder.scratch / "target", seen_by.working_size)
         cache = Path(recipe.cache.folder or folder.cache)
-        return Setup(recipe, network, card, space, folder.scratch, cache, datasets, sources, footage, teacher)
+        return Setup(recipe, network, card, space, folder.scratch, cache, datasets, sources, footage, teacher, started)
 
-    def _train(self, method: Method, started: float, state: dict[str, Any] | None, extras: dict[str, Any]) -> Progress:
+    def _table(self, space: LabelSpace, dataset: Dataset, settings: SourceSettings) -> np.ndarray:
+        try:
+            return space.add(dataset, self.recipe.class_map, settings.complete or dataset.partial)
+        except NightsegError:
+            if dataset.name == str(RENDERED_DAY):
+                raise UsageError("This model has classes of its own, so give its labelled day DATA too.") from None
+            raise
+
+    def _loop(self, method: Method, extras: dict[str, Any]) -> Loop:
         folder, card, val = self.folder, method.setup.card, self.val
 
         def save(state: dict[str, Any]) -> None:
@@ -114,18 +130,32 @@ class Run:
             return self._score(method.product, card, val, _CURVE_FRAMES).score.miou
 
         hooks = Hooks(lambda state: ranks.on_first(lambda: save(state)), validate if val else None, folder.record)
-        loop = Loop(self.fabric, method, sum(map(len, self.datasets)), hooks)
+        return Loop(self.fabric, method, sum(map(len, self.datasets)), hooks)
+
+    def _train(self, loop: Loop, method: Method, state: dict[str, Any] | None, guard: Guard | None) -> None:
+        setup, minutes = method.setup, self.recipe.minutes
         if state:
             loop.restore(state)
             log.info("Resuming after step %d.", loop.progress.step)
-        loop.run(method.batch, started)
-        if self.recipe.minutes and loop.progress.setup_seconds > 60 * method.usual_setup_share * self.recipe.minutes:
+        try:
+            loop.run(method.batch, setup.started)
+        except Diverged:
+            if not guard:
+                raise
+            method.rejected = "its loss turned NaN or infinite, which a lower optimiser.rate may avoid"
+        if minutes and loop.progress.setup_seconds > 60 * method.usual_setup_share * minutes:
             log.warning(
                 "Getting ready took most of the time, which left %d steps. Give more --minutes.", loop.progress.step
             )
-        return loop.progress
+        method.judge()
+        if guard and not method.rejected:
+            method.rejected, method.findings["checks"] = guard.verdict(method.product)
+            if method.rejected:
+                ranks.on_first(lambda: write_model(self.folder.rejected_model, method.product, setup.card))
+        if method.rejected:
+            log.warning("Adaptation did harm: %s. The unadapted model is kept.", method.rejected)
 
-    def _finish(self, network: Network, card: Card, progress: Progress, rejected: str | None) -> None:
+    def _finish(self, network: Network, card: Card, progress: Progress, findings: dict[str, Any]) -> None:
         folder = self.folder
         ranks.on_first(lambda: write_model(folder.model, network, card))
         if self.val:
@@ -144,8 +174,7 @@ class Run:
             "curve": [dict(zip(("step", "seconds", "miou"), point, strict=True)) for point in progress.curve],
             "validation": scored.score.summary() if self.val else None,
             "scales": [layer.scale.item() for layer in network.scale_layers()],
-            "rejected": rejected,
-        }
+        } | findings
         ranks.on_first(lambda: folder.write_metrics(metrics))
         if self.report:
             note = "" if self.val else "These are a few of the training frames, since the run had no --val."

@@ -19,6 +19,9 @@ from nightseg.training.frames import FrameStore, thumbnail
 
 log = logging.getLogger(__name__)
 
+# Rendered day frames with exact labels, which stand in where a run has no day data.
+RENDERED_DAY = Path(__file__).with_name("rehearsal")
+
 _FEWEST_TARGET_FRAMES, _FEW_TARGET_FRAMES = 3, 30
 _DAYLIGHT = 0.33
 
@@ -82,16 +85,22 @@ def checked_pixels(
     return found.pixels
 
 
-def footage_source(target: Path, folder: Path, size_for: Callable[[int, int], Size]) -> Source:
-    """Frames spread evenly over a folder or video of unlabelled night."""
+def picture_source(place: Path, folder: Path, size_for: Callable[[int, int], Size]) -> Source:
+    """Frames without labels, spread evenly over a folder or video."""
     store = FrameStore(folder, size_for)
 
     def read() -> np.ndarray:
-        frames = track(read_footage(target), f"Reading {target}", None)
+        frames = track(read_footage(place), f"Reading {place}", None)
         return np.array([thumbnail(store.put(index, pixels)[0]) for index, pixels in enumerate(frames)])
 
     thumbnails = ranks.on_first(read)
-    count = len(thumbnails)
+    return Source(store, np.zeros((len(thumbnails), 1)), thumbnails=thumbnails)
+
+
+def footage_source(target: Path, folder: Path, size_for: Callable[[int, int], Size]) -> Source:
+    """The same for night footage, which is checked to be enough and dark."""
+    source = picture_source(target, folder, size_for)
+    count = len(source)
     if count < _FEWEST_TARGET_FRAMES:
         raise NightsegError(
             f"The target {target} {f'has too few frames ({count})' if count else 'is empty'}. "
@@ -99,6 +108,6 @@ def footage_source(target: Path, folder: Path, size_for: Callable[[int, int], Si
         )
     if count < _FEW_TARGET_FRAMES:
         log.warning("The target has only %d frames, too few to expect a gain. 100 or more work better.", count)
-    if (level := np.median(list(map(brightness, thumbnails)))) > _DAYLIGHT:
+    if (level := np.median(list(map(brightness, np.asarray(source.thumbnails))))) > _DAYLIGHT:
         log.warning("The target looks like daytime (brightness %.2f), so it teaches nothing about night.", level)
-    return Source(store, np.zeros((count, 1)), thumbnails=thumbnails)
+    return source

@@ -1,4 +1,4 @@
-"""Setting up the run that `train`, `adapt` and `distil` share."""
+"""Setting up the run that `train`, `adapt`, `teach` and `distil` share."""
 
 import logging
 import os
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nightseg import ranks
 from nightseg.data.layouts import open_dataset, own_validation
+from nightseg.data.layouts.pairing import as_corrections
 from nightseg.data.matching import ClassMap, read_class_map
 from nightseg.errors import UsageError, unknown
 from nightseg.files import PathLike
@@ -19,10 +20,12 @@ from nightseg.predict.load import load
 from nightseg.predict.segmenter import Segmenter
 from nightseg.training.cluster import launch
 from nightseg.training.folder import RunFolder
+from nightseg.training.methods import METHODS
 from nightseg.training.recipe import Recipe
 from nightseg.training.resuming import is_finished
 from nightseg.training.run import Run
 from nightseg.training.settings import Request, Settings, joined_settings, parse_settings
+from nightseg.training.sources import RENDERED_DAY
 from nightseg.training.stages import Stages
 from nightseg.training.suitability import refuse_unused_keys, suited_to_target
 
@@ -32,7 +35,7 @@ Data = PathLike | Sequence[PathLike]
 
 
 class Options(TypedDict, total=False):
-    """What all three commands take. `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`.
+    """What all four commands take. `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`.
 
     `weights` has one number for each data set, and `class_map` matches their classes as it does in `evaluate`.
     """
@@ -75,10 +78,13 @@ def start(
     )
     recipe = suited_to_target(request.recipe(), target, warn=True)
     paths = [data] if isinstance(data, str | os.PathLike) else list(data)
-    if not paths:
+    method = METHODS[recipe.objective]
+    if not paths and (method.labels_are_partial or not (target and (recipe.init or recipe.teacher))):
         raise UsageError("Give at least one labelled data set.")
-    datasets = [open_dataset(path, "train") for path in paths]
-    val = open_dataset(named) if (named := options.get("val")) else own_validation(paths[0])
+    datasets = [open_dataset(path, "train") for path in paths or [RENDERED_DAY]]
+    if method.labels_are_partial:
+        datasets = list(map(as_corrections, datasets))
+    val = open_dataset(named) if (named := options.get("val")) else own_validation(paths[0]) if paths else None
 
     fabric = launch(options.get("device"), options.get("devices", 1))
     ranks.on_first(lambda: folder.refuse_if_used(resume))

@@ -18,18 +18,18 @@ log = logging.getLogger(__name__)
 def suited_to_target(recipe: Recipe, target: PathLike | None, warn: bool = False) -> Recipe:
     """Without footage, a recipe that adapts trains on the day data alone."""
     method = choose("objective", recipe.objective, METHODS)
+    if not target and method.needs_footage:
+        if warn:
+            log.warning("No --target, so this trains on the day data alone. `nightseg adapt` can adapt the result.")
+        return replace(recipe, objective=Recipe().objective)
+    if method.needs_model and not recipe.init:
+        raise UsageError(f"The {recipe.objective} method needs a trained model. Train first, then adapt the result.")
     if method.needs_teacher and not recipe.teacher:
-        raise UsageError("Distillation needs a teacher. Use `nightseg distil`, or set teacher.")
+        raise UsageError(f"The {recipe.objective} method needs a teacher. Use `nightseg distil`, or set teacher.")
     if target and not method.takes_footage:
         raise UsageError(
             f"The recipe '{recipe.name}' does not use night footage. Train first, then use `nightseg adapt`."
         )
-    if target and method.needs_model and not recipe.init:
-        raise UsageError(f"The {recipe.objective} method needs a trained model. Train first, then adapt the result.")
-    if not target and method.adapts:
-        if warn:
-            log.warning("No --target, so this trains on the day data alone. `nightseg adapt` can adapt the result.")
-        return replace(recipe, objective=Recipe().objective)
     return recipe
 
 
@@ -60,8 +60,10 @@ def _unused_keys(recipe: Recipe, has_footage: bool, staged: bool) -> dict[str, s
             ("model", "size", "stretch", "stem"),
             "adapting keeps the model as it is built",
         ),
-        (not has_footage, ("footage", "target_size", "augment.camera", "distil.features"), "there is no --target"),
+        (not has_footage, ("target_size", "augment.camera", "distil.features"), "there is no --target"),
+        (not (has_footage or method.adapts), ("footage",), "there is no --target"),
         (not (has_footage and recipe.distil.features), ("distil.day_size",), "no features are matched"),
+        (not recipe.footage.guard, ("footage.judge",), "footage.guard is false"),
         (not recipe.init, ("stem",), "there is no model to start from"),
         (not spec.adapters, ("loss.anchor",), "the model has no adapters"),
         (not recipe.loss.points, ("loss.boundary",), "loss.points is null"),

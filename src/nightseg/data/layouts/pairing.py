@@ -11,6 +11,7 @@ import numpy as np
 
 from nightseg.data.classes import IGNORE, Classes, Encoding
 from nightseg.data.dataset import Dataset, Frame, Size, describe_sizes, evenly_spaced
+from nightseg.data.label_space import is_catch_all
 from nightseg.data.ledger import Ledger
 from nightseg.data.masks import StoredMask, count_values, open_mask
 from nightseg.data.pictures import is_picture, opened, upright_size
@@ -142,8 +143,21 @@ def resolve_binary(dataset: Dataset, all_masks: Iterable[Path]) -> Dataset:
             return dataset
     if IGNORE in seen:
         dataset.encoding = replace(dataset.encoding, values={0: 0, IGNORE: 1})
-        dataset.notes.append(f"The masks hold only 0 and 255, so 255 is read as '{dataset.classes.names[1]}'.")
+        dataset.notes.append(_binary_note(dataset))
     return dataset
+
+
+def as_corrections(dataset: Dataset) -> Dataset:
+    """Corrections may mark one class and nothing else. So 255 is unmarked, unless the first class is a background."""
+    if _binary_note(dataset) in dataset.notes and not is_catch_all(dataset.classes.names[0]):
+        dataset.encoding = replace(dataset.encoding, values=Encoding.of_indices(2).values)
+        dataset.notes.remove(_binary_note(dataset))
+    dataset.partial = True
+    return dataset
+
+
+def _binary_note(dataset: Dataset) -> str:
+    return f"The masks hold only 0 and 255, so 255 is read as '{dataset.classes.names[-1]}'."
 
 
 def values_in(mask: StoredMask) -> set[int]:

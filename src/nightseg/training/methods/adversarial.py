@@ -21,8 +21,8 @@ from nightseg.training.recipe import Recipe
 class Adversarial(Method):
     """Both players learn in one backward pass: the fooling term sees the discriminators' weights detached."""
 
-    adapts = takes_footage = True
-    own_keys = ("adversarial", "target_size")
+    adapts = takes_footage = needs_footage = True
+    own_keys = ("adversarial", "target_size", "cache.folder", "footage.guard", "footage.judge")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

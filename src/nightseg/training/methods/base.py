@@ -1,9 +1,11 @@
 """What every training method is given, and what it must say of itself."""
 
 import math
+import time
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -25,6 +27,7 @@ from nightseg.training.optimisers import make_optimiser
 from nightseg.training.parents import Parent
 from nightseg.training.recipe import Augment, Recipe
 from nightseg.training.sources import Source
+from nightseg.training.teachers import Labeller
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,34 @@ class Setup:
     sources: Sequence[Source] = ()
     footage: Source | None = None
     teacher: Parent | None = None
+    # When the minutes began, on the monotonic clock.
+    started: float = field(default_factory=time.monotonic)
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @cached_property
+    def labeller(self) -> Labeller | None:
+        """The teacher, answering in this run's classes."""
+        return self.labeller_of(self.teacher) if self.teacher else None
+
+    def labeller_of(self, model: Parent) -> Labeller:
+        return Labeller(model, self.card.classes, self.recipe.class_map, self.device, self.cache)
+
+    def allowance(
+        self, share: float, draws: int, earlier: int | None, of_rest: bool = False
+    ) -> tuple[float | None, int | None]:
+        """Seconds and frames for preparing: `share` of the minutes, or no more frames than the steps will draw.
+
+        `earlier` is the count that a resumed run had. With `of_rest`, the share is of the time that is left.
+        """
+        if earlier is not None:
+            return None, earlier
+        if self.recipe.minutes:
+            spent = time.monotonic() - self.started if of_rest else 0
+            return max(60 * self.recipe.minutes - spent, 1e-3) * share, None
+        return None, self.recipe.steps and self.recipe.steps * draws
 
     def runtime(self, network: Network, card: Card | None = None) -> TorchRuntime:
         """A copy of a network that is ready to segment."""
@@ -77,6 +104,9 @@ class Method(Objective):
     needs_model: ClassVar[bool] = False
     needs_teacher: ClassVar[bool] = False
     takes_footage: ClassVar[bool] = False
+    needs_footage: ClassVar[bool] = False
+    # Its labels are corrections: they may mark little, and a marked pixel is of no class that their list lacks.
+    labels_are_partial: ClassVar[bool] = False
     # Recipe keys and sections that only some methods read, and common ones that this method does not.
     own_keys: ClassVar[tuple[str, ...]] = ()
     ignored_keys: ClassVar[tuple[str, ...]] = ()
@@ -92,10 +122,17 @@ class Method(Objective):
         self.chance_loss = math.log(len(setup.card.classes)) + setup.recipe.loss.dice
         # Why the starting model is kept, if it is.
         self.rejected: str | None = None
+        # What `judge` adds to the run's metrics.
+        self.findings: dict[str, Any] = {}
 
     @classmethod
     def check(cls, recipe: Recipe, network: Network) -> None:
         """Refuse a network that the method cannot train, before any data is read."""
+
+    @classmethod
+    def starting_point(cls, recipe: Recipe, model: Parent, datasets: Sequence[Dataset]) -> tuple[Network, Card]:
+        """What a method that `adapts` begins with."""
+        return model.network, model.card
 
     @classmethod
     def footage_card(cls, recipe: Recipe, card: Card, teacher: Card | None, datasets: Sequence[Dataset]) -> Card:
@@ -110,7 +147,7 @@ class Method(Objective):
         return dict(zip(("source", "labels"), self.crops(step), strict=True))
 
     def judge(self) -> None:
-        """After the last step, set `rejected` if the result should not be trusted."""
+        """After the last step, fill `findings`."""
 
     @property
     def product(self) -> Network:
@@ -123,11 +160,3 @@ class Method(Objective):
     def after_step(self, share: float) -> None:
         for layer in self.network.scale_layers():
             layer.clamp_scale_()
-
-    def allowance(self, share: float, draws: int, earlier: int | None) -> tuple[float | None, int | None]:
-        """Seconds and frames for preparing: `share` of the minutes, or no more frames than the steps will draw."""
-        if earlier is not None:
-            return None, earlier
-        if self.recipe.minutes:
-            return 60 * self.recipe.minutes * share, None
-        return None, self.recipe.steps and self.recipe.steps * draws

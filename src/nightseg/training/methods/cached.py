@@ -55,7 +55,7 @@ class Cached(Method):
             raise NightsegError("The cached method is for a segmenter on one frozen transformer without adapters.")
 
     def prepare(self, earlier: int | None) -> int:
-        seconds, most = self.allowance(_ENCODING_SHARE, self.recipe.batch * ranks.position()[1], earlier)
+        seconds, most = self.setup.allowance(_ENCODING_SHARE, self.recipe.batch * ranks.position()[1], earlier)
         self._files = ranks.on_first(lambda: self._encode(seconds, min(most or np.inf, self.recipe.cache.crops)))
         log.info("Training on the features of %d crops.", len(self._files))
         return len(self._files)

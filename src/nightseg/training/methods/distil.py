@@ -63,7 +63,7 @@ class Distil(Method):
         setup, settings = self.setup, self.recipe.footage
         if setup.footage is None:
             return None
-        seconds, most = self.allowance(_LABELLING_SHARE, self.recipe.batch, earlier)
+        seconds, most = self.setup.allowance(_LABELLING_SHARE, self.recipe.batch, earlier)
         most = min(most or len(setup.footage), settings.frames or len(setup.footage))
         store = FrameStore(setup.scratch / "labelled", setup.card.working_size)
         labelled = label_footage(
