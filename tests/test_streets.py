@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import ROOT, write
+from helpers import ROOT, opened, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,3 +132,9 @@ def test_a_wrong_request_changes_nothing(flags, status, message, cli, tmp_path):
 
 def test_the_sample_has_no_faults(cli):
     assert cli("check", ROOT / "sample/night").out.endswith("No faults.\n")
+
+
+def test_the_rehearsal_frames_show_every_class():
+    masks = [opened(path) for path in (ROOT / "src/nightseg/training/rehearsal/masks").glob("*.png")]
+    areas = np.array([np.bincount(mask.ravel(), minlength=256)[:20] for mask in masks])
+    assert ((areas > 200).sum(0) >= 2).all()
