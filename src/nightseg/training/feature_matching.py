@@ -55,7 +55,7 @@ def encode_datasets(teacher: TorchRuntime, datasets: Sequence[Dataset], size: Si
 
     def file_for(dataset: Dataset, index: int) -> Path:
         picture = dataset.load(index)[0]
-        picture = resize_frame(picture, working_size(*picture.shape[:2], size, stretch=False))
+        picture = resize_frame(picture, working_size(len(picture), picture.shape[1], size, stretch=False))
         return cache.file_for(picture, partial(encode, picture))
 
     return [
@@ -82,11 +82,12 @@ class Projection(nn.Module):
     @torch.no_grad()
     def fit(self, pairs: Iterable[tuple[list[Tensor], Tensor]]) -> None:
         """Start from ridge regression. A random projection's gradients would undo a student that is already trained."""
-        gram, cross = 0.0, 0.0
+        width, like = self.layer.in_features + 1, self.layer.weight
+        gram, cross = like.new_zeros(width, width), like.new_zeros(width, self.layer.out_features)
         for features, wanted in pairs:
             tokens = F.pad(self._tokens(features, wanted).flatten(0, 2).float(), (0, 1), value=1)
-            gram, cross = gram + tokens.T @ tokens, cross + tokens.T @ wanted.flatten(0, 2)
-        assert isinstance(gram, Tensor) and isinstance(cross, Tensor)
+            gram += tokens.T @ tokens
+            cross += tokens.T @ wanted.flatten(0, 2)
         ridge = _RIDGE * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
         solution = torch.linalg.solve(gram + ridge, cross)
         self.layer.weight.copy_(solution[:-1].T)

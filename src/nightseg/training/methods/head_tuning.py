@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -55,7 +56,7 @@ class FrozenEncoder(Method):
 class HeadTuning(FrozenEncoder):
     """It trains on crops that are encoded once. `prepare` returns how many there are of each kind."""
 
-    ignored_keys = (
+    ignored_keys: ClassVar[tuple[str, ...]] = (
         *("optimiser.encoder_factor", "optimiser.train_norms", "loss.auxiliary"),
         *("augment.night", "augment.glare"),
     )

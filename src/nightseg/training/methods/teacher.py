@@ -79,7 +79,8 @@ class FromTeacher(HeadTuning):
         among = [index for index in range(len(footage)) if index not in unseen]
         seconds, most = self.setup.allowance(_LABELLING, 1, self.counts.get("labelled"), of_rest=True)
         order = varied_first(footage, among, min(most or len(among), self.recipe.footage.frames or len(among)))
-        chosen, pixels = [], []
+        chosen: list[int] = []
+        pixels = []
         for index in in_time(order, "Labelling the footage", seconds):
             picture = footage.store[index][0]
             groups = labeller.probabilities(picture)
