@@ -8,7 +8,8 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from helpers import SAMPLE, opened, save
+from hatchling.builders.wheel import WheelBuilder
+from helpers import ROOT, SAMPLE, opened, save
 from PIL import Image
 from servers import command, fast, running, street, until
 
@@ -221,3 +222,8 @@ def test_the_command_runs_without_pytorch_and_stops_cleanly(tmp_path):
         assert 'pip install ".[train]"' in workspace["relearningObstacle"]
         process.terminate()
         assert process.wait(30) == 0
+
+
+def test_a_wheel_holds_the_page_and_the_sample():
+    packed = {file.distribution_path for file in WheelBuilder(str(ROOT)).recurse_included_files()}
+    assert {"nightseg/serving/page/index.html", f"nightseg/serving/sample/{PICTURE.name}"} <= packed

@@ -3,8 +3,7 @@
 import re
 import shutil
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +22,8 @@ from nightseg.data.stamps import digest
 from nightseg.errors import NightsegError
 from nightseg.files import atomic, read_text
 from nightseg.predict.annotations import Annotator
-from nightseg.serving.library import Frame, Source
+from nightseg.serving.library import Frame, Library, Source
 from nightseg.serving.refusals import Refusal
-from nightseg.serving.uploads import portable_stem
 
 _CLASS_LIST = "classes.txt"
 # In a set of two classes whose masks hold only 0 and 255, readers take 255 for the second class. This stops them.
@@ -101,14 +99,13 @@ class Corrections:
         """Of all the corrected frames, whichever input they came from."""
         return len(self._mask_paths())
 
-    def among(self, sources: Callable[[str], Sequence[Source]]) -> Iterator[tuple[Source, int, str]]:
-        """The source, number and version of each corrected frame. `sources` gives those of a `portable_stem`."""
+    def among(self, library: Library) -> Iterator[tuple[Source, int, str]]:
+        """The source, number and version of each corrected frame in `library`."""
         for path in self._mask_paths():
             if found := _MASK_NAME.fullmatch(path.name):
-                for source in sources(found["stem"]):
-                    with suppress(NightsegError, OSError):  # it is named when it is opened
-                        if source.fingerprint() == found["fingerprint"]:
-                            yield source, int(found["number"] or 0), _version(path)
+                for source in library.copies_of(found["stem"], found["fingerprint"]):
+                    with suppress(FileNotFoundError):  # it was erased just now
+                        yield source, int(found["number"] or 0), _version(path)
 
     def copy_to(self, folder: Path) -> None:
         """As they stand at one moment, since correcting goes on while they are used."""
@@ -148,20 +145,13 @@ class Corrections:
 
     def _mask_path(self, frame: Frame) -> Path:
         number = f".{frame.number:06}" if frame.source.is_clip else ""
-        return self.folder / "masks" / f"{portable_stem(frame.source.name)}.{frame.source.fingerprint()}{number}.png"
+        return self.folder / "masks" / f"{frame.source.stem}.{frame.source.fingerprint()}{number}.png"
 
     def _picture_path(self, frame: Frame) -> Path:
         stem = self._mask_path(frame).stem
         suffix = ".png" if frame.source.is_clip else frame.source.path.suffix.lower()
         # Two copies of one picture may differ in their suffix, and share a mask.
         return next((self.folder / "images").glob(f"{stem}.*"), self.folder / "images" / f"{stem}{suffix}")
-
-
-def by_stem(sources: Sequence[Source]) -> dict[str, list[Source]]:
-    grouped = defaultdict(list)
-    for source in sources:
-        grouped[portable_stem(source.name)].append(source)
-    return grouped
 
 
 def _version(mask: Path) -> str:

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from nightseg.errors import NightsegError
 from nightseg.predict.data_set import safe_name
 from nightseg.serving.refusals import Refusal
 from nightseg.serving.seeking import SeekableVideo
+from nightseg.serving.uploads import portable_stem
 
 CACHE_BYTES = 200_000_000
 _MOST_OPEN_VIDEOS = 4
@@ -46,6 +47,10 @@ class Source:
     def is_clip(self) -> bool:
         return is_video(self.path)
 
+    @cached_property
+    def stem(self) -> str:
+        return portable_stem(self.name)
+
     def leads_outside(self) -> bool:
         return not Path(os.path.realpath(self.path)).is_relative_to(self.root)
 
@@ -61,6 +66,12 @@ class Source:
     def fingerprint(self) -> str:
         """A digest of the content, which stays the same if the file is moved."""
         return _fingerprint(self.path, self.revision())
+
+    def has_fingerprint(self, fingerprint: str) -> bool:
+        try:
+            return self.fingerprint() == fingerprint
+        except (NightsegError, OSError):
+            return False  # it is named when it is opened
 
 
 @dataclass(frozen=True)
@@ -90,10 +101,11 @@ class Library:
     def __init__(self, input: Path | None, uploads: Path, own_folders: Collection[Path]) -> None:
         self.is_sample, self.input = input is None, input or _sample()
         self._uploads = uploads
-        self._found = _sources_in(self.input)
-        self.from_input = _without(self._found, self.input, own_folders)
+        self._left_out = _names_within(self.input, own_folders)
+        self._from_input = [source for source in _sources_in(self.input) if not source.name.startswith(self._left_out)]
+        self._copies: dict[tuple[str, str], list[Source]] = {}
         dropped = _sources_in(uploads) if uploads.is_dir() else []
-        self._sources = {source.id: source for source in (*self.from_input, *dropped)}
+        self._sources = {source.id: source for source in (*self._from_input, *dropped)}
         self._video = cached(LRUCache(_MOST_OPEN_VIDEOS), condition=threading.Condition())(_open_video)
         cache: LRUCache = LRUCache(CACHE_BYTES, getsizeof=lambda pixels: pixels.rgb.nbytes)
         self.pixels = cached(cache, condition=threading.Condition())(self._read)
@@ -108,16 +120,25 @@ class Library:
 
     def add_upload(self, path: Path) -> Source:
         source = Source.at(path, path.name, self._uploads.resolve())
-        return self._sources.setdefault(source.id, source)
+        self._sources.setdefault(source.id, source)
+        self._copies = {}
+        return source
+
+    def copies_of(self, stem: str, fingerprint: str) -> list[Source]:
+        """The sources of this stem and content. The page asks every second, so all are searched only once."""
+        copies, key = self._copies, (stem, fingerprint)
+        candidates = copies[key] if key in copies else [source for source in self.sources() if source.stem == stem]
+        copies[key] = [source for source in candidates if source.has_fingerprint(fingerprint)]
+        return copies[key]
 
     def video(self, frame: Frame) -> SeekableVideo:
         return self._video(frame.source.path, frame.revision)
 
     def as_inputs(self) -> list[Path]:
         """All the sources, for `segment`. It keeps the tree of a folder, so it gets the input whole if it may."""
-        served = [source for source in self.from_input if not source.leads_outside()]
-        whole = served and len(served) == len(self._found)
-        dropped = [source for source in self.sources()[len(self.from_input) :] if not source.leads_outside()]
+        served = [source for source in self._from_input if not source.leads_outside()]
+        whole = served and len(served) == len(self._from_input) and not self._left_out
+        dropped = [source for source in self.sources()[len(self._from_input) :] if not source.leads_outside()]
         return ([self.input] if whole else [source.path for source in served]) + [source.path for source in dropped]
 
     def _read(self, frame: Frame) -> Pixels:
@@ -146,11 +167,11 @@ def _sources_in(input: Path) -> list[Source]:
     return [Source.at(input, input.name, root)]
 
 
-def _without(sources: list[Source], input: Path, folders: Collection[Path]) -> list[Source]:
+def _names_within(input: Path, folders: Collection[Path]) -> tuple[str, ...]:
+    """How the names of the sources in `folders` start, for those that lie in `input`."""
     root = input.resolve()
     inside = [real.relative_to(root) for real in map(Path.resolve, folders) if real.is_relative_to(root)]
-    starts = tuple(f"{safe_name(folder.as_posix())}/" for folder in inside)
-    return [source for source in sources if not source.name.startswith(starts)]
+    return tuple(f"{safe_name(folder.as_posix())}/" for folder in inside)
 
 
 def _open_video(path: Path, revision: tuple[int, int]) -> SeekableVideo:

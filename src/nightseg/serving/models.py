@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from cachetools import LRUCache, cached
@@ -78,6 +78,13 @@ class Models:
         """What another process can load it from."""
         given = self._given.get(name)
         return given.__fspath__() if given else choose("model", name, self.entries()).name
+
+    def load_arguments(self, name: str) -> dict[str, Any]:
+        """With these, `load` gives the same model in another process."""
+        model = self.load(name)
+        if model.ignored_area and self.options.ignore is None:
+            raise NightsegError("A zip is made in another process. Give the ignored area to `serve`, as a file.")
+        return asdict(self.options) | {"model": self.location(name), "size": model.size}
 
     def new_run_folder(self) -> Path:
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
@@ -17,7 +16,7 @@ from nightseg.extras import require_extra
 from nightseg.predict.load import ModelLike
 from nightseg.predict.result import Result
 from nightseg.predict.users_files import refuse_data_set
-from nightseg.serving.corrections import Corrections, by_stem
+from nightseg.serving.corrections import Corrections
 from nightseg.serving.jobs import Job
 from nightseg.serving.library import CACHE_BYTES, Frame, Library, Source
 from nightseg.serving.models import LoadOptions, Models
@@ -50,13 +49,7 @@ class Workspace:
         self.ranking = Ranking(self.library, self.models, lambda: any(map(self._is_running, list(self.jobs))))
         results: LRUCache = LRUCache(CACHE_BYTES, lambda result: result.picture.size // 3 * _BYTES_FOR_EACH_PIXEL)
         self.result = cached(results, condition=threading.Condition())(self._predict)
-        self._by_stem = cached(LRUCache(1), key=len, lock=threading.Lock())(by_stem)  # sources are only ever added
         self._starting = threading.Lock()
-
-    def corrected(self) -> list[tuple[Source, int, str]]:
-        """The source, number and version of each corrected frame of the library."""
-        sources = self.library.sources()
-        return list(self.corrections.among(lambda stem: self._by_stem(sources).get(stem, ())))
 
     def check_relearning(self) -> None:
         require_extra("train", "Relearning", " and start the server again.")
@@ -83,12 +76,12 @@ class Workspace:
         if not inputs:
             raise NightsegError("There are no pictures or clips yet.")
         with self._starting_job("download"):
-            arguments = {"inputs": [str(path.absolute()) for path in inputs], "model": self.models.location(model)}
+            arguments = self.models.load_arguments(model) | {"inputs": [str(path.absolute()) for path in inputs]}
             self.downloads.mkdir(parents=True, exist_ok=True)
             folder = Path(mkdtemp(prefix=".partial-", dir=self.downloads))
             archive = self.downloads / f"results-{time.strftime('%Y%m%d-%H%M%S')}-{folder.name[-4:]}.zip"
             arguments |= {"out": str(folder), "archive": str(archive)}
-            self.jobs["download"] = Job("segment", arguments | asdict(self.models.options) | options, folder, archive)
+            self.jobs["download"] = Job("segment", arguments | options, folder, archive)
 
     def close(self) -> None:
         for job in self.jobs.values():

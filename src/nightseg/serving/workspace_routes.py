@@ -75,12 +75,13 @@ def describe(workspace: TheWorkspace) -> Response:
 @router.get("/status")
 def status(workspace: TheWorkspace) -> Response:
     """What the page asks for every second."""
+    corrected = workspace.corrections.among(workspace.library)
     return json_response(
         {
             "process": _PROCESS,
             "sourceCount": len(workspace.library.sources()),
             "models": [asdict(entry) for entry in workspace.models.entries().values()],
-            "corrected": [(source.id, number, version) for source, number, version in workspace.corrected()],
+            "corrected": [(source.id, number, version) for source, number, version in corrected],
             "correctedCount": workspace.corrections.count(),
             "jobs": {kind: job.status() for kind, job in list(workspace.jobs.items())},
         }

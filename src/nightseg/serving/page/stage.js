@@ -68,7 +68,7 @@ function placeholderText() {
   const { workspace, wanted, frame } = state;
   if (!workspace) return ["Starting…", ""];
   if (!wanted)
-    return ["Drop pictures or clips here", `There are none in ${workspace.title}. Add files opens a file chooser.`];
+    return ["Drop pictures or clips here", `The folder “${workspace.title}” has none. You can also use Add files.`];
   if (!frame) return ["Opening…", frameName(wanted)];
   return frame.fault && [`${frameName(frame)} cannot be shown`, frame.fault];
 }
