@@ -18,7 +18,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import psutil
-from measuring import frame, once, table
+from measuring import Table, frame, once
 from playwright.sync_api import sync_playwright
 
 import nightseg
@@ -182,7 +182,7 @@ def main():
                 *(first_result(browser, scratch, model) for model in ("fast", "default")),
                 *brush(browser, scratch),
             ]
-    table("Serving", ["what", "measured", "aim"], rows)
+    print(Table(["what", "measured", "aim"], rows))
 
 
 if __name__ == "__main__":

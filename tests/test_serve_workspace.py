@@ -171,6 +171,16 @@ def test_it_serves_only_its_input_and_goes_on_past_bad_files(frames, tmp_path):
         assert np.array_equal(opened(archive.open("masks/1.png")), fast().segment(frames / "1.png").mask)
 
 
+def test_a_failed_job_says_why_and_leaves_nothing(out, tmp_path):
+    with running(write(tmp_path / "broken.jpg", "text"), out) as client:
+        assert "Nothing is corrected" in client.post("/page/jobs/relearn", json={"name": "fast"}).json()["detail"]
+        client.post("/page/jobs/download", json={"model": "fast"}).raise_for_status()
+        assert client.post("/page/jobs/download", json={"model": "fast"}).status_code == 409
+        job = client.finished_job("download")
+        assert (job["state"], "broken.jpg is empty" in job["message"]) == ("failed", True)
+        assert not list(out.glob("*/*"))
+
+
 def test_uploads_stay_in_their_folder_and_replace_nothing(client, frames, out):
     def upload(name, content):
         return client.post("/page/uploads", params={"name": name}, content=content)

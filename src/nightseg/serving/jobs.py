@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-_SECONDS_TO_STOP = 10
+_SECONDS_TO_STOP = 3  # then it is killed, which loses nothing: its folder goes anyway
 
 
 class Job:

@@ -10,7 +10,7 @@ import { clock, percent } from "./words.js";
 export const isRunning = (kind) => state.jobs[kind]?.state === "running";
 
 export function describeProgress({ stage, share, seconds }) {
-  const words = `${stage[0].toUpperCase()}${stage.slice(1)}…`;
+  const words = `${stage[0].toUpperCase()}${stage.slice(1)}`;
   return [words, share === null ? null : percent(share), clock(seconds)].filter(Boolean).join(" · ");
 }
 

@@ -11,6 +11,11 @@ const PATIENCE_MILLISECONDS = 250;
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 let latest = null; // the frame that results are loaded for, which may not be shown yet
 
+// The picture must not change or move under a stroke.
+export async function strokeEnded() {
+  while (state.frame?.marks?.drawing) await sleep(20);
+}
+
 export const isLoaded = () =>
   state.frame?.key === frameKey(state.wanted) &&
   (Boolean(state.frame.fault) || state.results.every((result) => result && !lacksConfidence(result)));
@@ -44,7 +49,7 @@ const loadFrame = oneAtATime(async () => {
       clip: state.frame?.source === place.source ? state.frame.clip : null,
     });
   }
-  while (state.frame?.marks?.drawing) await sleep(20);
+  await strokeEnded();
   state.frame?.marks?.release();
   update({ frame, results: resultsOf(frame) });
 });

@@ -2,6 +2,7 @@
 
 import { byId, setText } from "./dom.js";
 import { describeProgress, followJob, isRunning } from "./jobs.js";
+import { strokeEnded } from "./loading.js";
 import { toast } from "./notices.js";
 import { poll } from "./polling.js";
 import { hasTrouble, saveAll } from "./saving.js";
@@ -38,6 +39,7 @@ function show() {
 
 async function showTaught({ result }) {
   await poll();
+  await strokeEnded();
   const previous = state.model;
   update({ model: result, otherModel: previous });
   toast(`${modelLabel(result)} is ready, and is shown beside ${modelLabel(previous)}. It is saved in ${result}.`);
