@@ -22,7 +22,7 @@ from nightseg.data.dataset import Dataset, evenly_spaced
 from nightseg.data.layouts import open_dataset
 from nightseg.data.masks import open_mask, write_mask
 from nightseg.data.pictures import read_picture, resize_frame
-from nightseg.predict.annotations import ANNOTATORS
+from nightseg.predict.formats import ANNOTATORS
 from nightseg.predict.smoothing import Smoother
 
 SMALL, NOISE_LEVELS = (360, 640), 4

@@ -30,7 +30,7 @@ from timings.streams import live, realtime, steps, streams
 from timings.targets import targets
 
 from nightseg.files import write_text
-from nightseg.progress import cores
+from nightseg.parallel import cores
 
 PAGE = Path(__file__).parent.parent / "docs/speed.md"
 INFERENCE = (frames, precision, streams, steps, realtime, cold, ciconv, targets, live, interfaces)
@@ -64,10 +64,10 @@ def main():
         parser.error(f"there is no section {min(unknown)}")
     if arguments.data:
         os.environ["NIGHTSEG_DATA"] = arguments.data
-    usual = (*INFERENCE, *OTHERS) if "all" in arguments.sections else (ciconv, gpu) if DEVICE == "cuda" else INFERENCE
+    unnamed = (*INFERENCE, *OTHERS) if "all" in arguments.sections else (ciconv, gpu) if DEVICE == "cuda" else INFERENCE
     failed = []
     print(machine())
-    for section in [SECTIONS[name] for name in arguments.sections if name != "all"] or usual:
+    for section in [SECTIONS[name] for name in arguments.sections if name != "all"] or unnamed:
         name, started = section.__name__, time.perf_counter()
         try:
             table = section()

@@ -25,7 +25,7 @@ from scorecard import describe, scorecard
 
 import nightseg
 from nightseg.locate import bundled_names
-from nightseg.progress import cores
+from nightseg.parallel import cores
 from nightseg.training.folder import RunFolder
 from nightseg.training.loop import Interrupted
 

@@ -44,6 +44,7 @@ def test_each_graph_fits_its_model_file_and_holds_no_weights(name):
 
 
 @pytest.mark.parametrize("name", LIGHT)
+@pytest.mark.slow
 def test_both_runtimes_give_one_result_at_full_depth(name):
     onnx, pytorch = in_both_runtimes(name)
     deep = cv2.resize(opened(NIGHT), (301, 187)).astype(np.uint16) * 3  # under 3 levels of 8 bits
@@ -54,6 +55,7 @@ def test_both_runtimes_give_one_result_at_full_depth(name):
     assert np.abs(rounded.logits - ours.logits).max() > 0.5
 
 
+@pytest.mark.slow
 def test_a_graph_serves_other_weights_but_no_other_network(run, tmp_path):
     path = shutil.copy(run / "model.safetensors", tmp_path / "toy.safetensors")
     write_weightless_graph(path)
@@ -89,6 +91,7 @@ def test_the_pytorch_network_is_there_when_asked_for():
         ("accurate", {"bfloat16": True}, True),
     ],
 )
+@pytest.mark.slow
 def test_pytorch_is_chosen_only_where_it_is_faster(name, options, expected, monkeypatch):
     has = {"installed": True, **options}.get
     monkeypatch.setattr(choice, "has_extra", lambda _: has("installed"))
@@ -106,6 +109,7 @@ def test_a_runtime_that_cannot_run_the_model_is_refused(run):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.slow
 def test_a_hundred_megapixels_take_under_two_gigabytes_and_no_pytorch(tmp_path):
     cv2.imwrite(str(tmp_path / "huge.jpg"), cv2.resize(opened(NIGHT), (12248, 8165)))
     script = """if True:

@@ -75,6 +75,7 @@ def test_value_and_scale_gradient_match_the_dense_form_in_float64(name, device, 
 
 
 @each_invariant
+@pytest.mark.slow
 def test_input_and_scale_gradients_pass_gradcheck(name):
     rgb = picture(1, 3, 5, 6).double().requires_grad_()
     scale = torch.tensor([0.1], dtype=torch.float64, requires_grad=True)
@@ -167,6 +168,7 @@ def test_nan_is_not_hidden(device):
 
 
 @each_device
+@pytest.mark.slow
 def test_compiles_without_a_graph_break(device):
     layer, rgb = CIConv2d(scale=0.3).to(device), picture().to(device)
     compiled, upstream = torch.compile(layer, fullgraph=True, backend="aot_eager"), picture(2, 1, 21, 34).to(device)
@@ -177,6 +179,7 @@ def test_compiles_without_a_graph_break(device):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_works_in_threads_and_in_forked_loader_workers():
     rgb = picture(1, 3, 200, 300)
     expected = ciconv(rgb)
@@ -186,6 +189,7 @@ def test_works_in_threads_and_in_forked_loader_workers():
     assert torch.equal(next(iter(loader)), expected)
 
 
+@pytest.mark.slow
 def test_only_the_run_that_compiles_says_so(tmp_path):
     command = [*NIGHTSEG, "invariant", "dichromatic", SAMPLE / "day/images/rendered-0.jpg", "--out", tmp_path / "out"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -193,6 +197,7 @@ def test_only_the_run_that_compiles_says_so(tmp_path):
     assert [run.stderr.count("Compiling") for run in runs] == [1, 0]
 
 
+@pytest.mark.slow
 def test_triton_kernel_in_the_interpreter():
     pytest.importorskip("triton", minversion="3.8")  # 3.6's interpreter fails on a current NumPy
     script = """
@@ -223,6 +228,7 @@ assert checked_ciconv(rgb, "H", scale.detach().float(), 3, "replicate", True, po
 
 
 @pytest.mark.parametrize("options", [True, False])
+@pytest.mark.slow
 def test_triton_kernels_compile_for_an_h100(options):
     """The interpreter accepts code that the compiler does not."""
     triton = pytest.importorskip("triton")

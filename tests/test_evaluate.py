@@ -117,6 +117,7 @@ def test_a_result_never_replaces_a_model_or_labels(model, run, day):
         nightseg.evaluate(day, model, json=run / "model.safetensors")
 
 
+@pytest.mark.slow
 def test_stress_falls_as_the_light_gets_worse(model, day, tmp_path):
     records = nightseg.stress(day, model, frames=6, report=tmp_path / "stress.html")
     assert [record["test"] for record in records] == ["dark", "colour", "local", "noise"]
@@ -146,6 +147,7 @@ def test_spreadsheets_get_a_spread_as_two_numbers(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
+@pytest.mark.slow
 def test_the_report_in_a_browser(run, day, night, tmp_path):
     odd = shutil.copytree(night, tmp_path / "<i>night")
     write(odd / "classes.txt", "\n".join(["<b>x</b>", "$\\frac$", *CAMVID_NAMES[2:]]))

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 import nightseg
 from nightseg import NightsegError
-from nightseg.card import Beside, Card, Spec
+from nightseg.card import Card, ExtraEncoder, Spec
 from nightseg.data.classes import Classes
 from nightseg.locate import bundled_names
 from nightseg.model.build import build
@@ -29,6 +29,7 @@ from nightseg.runtimes.onnx_runtime import open_session
 from nightseg.runtimes.pytorch import TorchRuntime
 
 pytest.importorskip("onnxscript")
+pytestmark = pytest.mark.slow
 
 NIGHT = SAMPLE / "night/images/rendered-3.jpg"
 TOY = Spec(encoder="toy-norm")
@@ -40,7 +41,7 @@ KINDS = {
     ),
     "fusion": Spec(
         experts=(
-            replace(TOY, beside=(Beside("grey"),), fusion="sum", norm="instance", standardise="image"),
+            replace(TOY, beside=(ExtraEncoder("grey"),), fusion="sum", norm="instance", standardise="image"),
             Spec(experts=(replace(RESNET, head="aspp-multi"), replace(RESNET, head="dense")), fusion="average"),
         ),
         fusion="cmode",
@@ -50,6 +51,15 @@ KINDS = {
 }
 
 
+def agreement(file, network):
+    """The share of pixels on which a bare session's mask is that of plain PyTorch, at the models' own size."""
+    pixels = cv2.resize(opened(NIGHT), (96, 96), interpolation=cv2.INTER_AREA)
+    (mask,) = onnxruntime.InferenceSession(file).run(["mask"], {"pictures": pixels[None]})
+    with torch.no_grad():
+        logits = network.eval()(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
+    return (mask == logits.argmax(1).numpy()).mean()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_exports_for_any_size(kind, tmp_path):
     torch.manual_seed(0)
@@ -57,7 +67,8 @@ def test_every_kind_of_model_exports_for_any_size(kind, tmp_path):
     write_model(
         tmp_path / "model", network, Card(KINDS[kind], classes.names, classes.colours, (96, 96), kind == "classifier")
     )
-    assert nightseg.export(tmp_path / "model", tmp_path / "model.onnx") > 0.995
+    nightseg.export(tmp_path / "model", tmp_path / "model.onnx")
+    assert agreement(tmp_path / "model.onnx", network) > 0.995
     source, exported = (
         nightseg.load(tmp_path / "model", device="cpu", float32=True),
         nightseg.load(tmp_path / "model.onnx"),
@@ -116,7 +127,7 @@ def test_three_runtimes_agree_on_a_static_export(name, night_frame, tmp_path, cl
 
 def test_a_transformer_in_int8_takes_any_size(night_frame, tmp_path):
     file = tmp_path / "int8.onnx"
-    assert nightseg.export("default", file, int8=True) > 0.95
+    assert 0.95 < nightseg.export("default", file, int8=True) < 1
     assert file.stat().st_size < 35_000_000  # the encoder alone has 88 MB
     source = nightseg.load(device="cpu", float32=True)
     assert nightseg.load(file).card == source.card
@@ -146,9 +157,10 @@ def test_a_file_for_any_size_resizes_as_segment_does(run, night_frame, tmp_path)
 def test_half_precision_leaves_the_invariant_in_float32(tmp_path):
     torch.manual_seed(0)
     spec, classes = replace(RESNET, input="W"), Classes.named(list("abc"))
-    write_model(tmp_path / "model", build(spec, 3), Card(spec, classes.names, classes.colours, (96, 96)))
+    write_model(tmp_path / "model", network := build(spec, 3), Card(spec, classes.names, classes.colours, (96, 96)))
     file = tmp_path / "half.onnx"
-    assert nightseg.export(tmp_path / "model", file, fp16=True) > 0.95
+    nightseg.export(tmp_path / "model", file, fp16=True)
+    assert agreement(file, network) > 0.95
     model = onnx.load(file)
     onnx.checker.check_model(model)
     first, second = (

@@ -35,6 +35,7 @@ def exact():
 
 
 @pytest.mark.parametrize("bits", [7, 8])
+@pytest.mark.slow
 def test_int8_is_the_default_and_stays_close_to_float32(bits, exact, monkeypatch):
     if bits > bundled._weight_bits():
         pytest.skip("this processor saturates")
@@ -73,6 +74,7 @@ def test_a_convolutional_model_stays_in_float32():
     assert nightseg.load("fast", device="cpu").precision == "float32"
 
 
+@pytest.mark.slow
 def test_a_later_start_gives_the_same_result_without_rebuilding(tmp_path):
     first = nightseg.load(device="cpu").segment(PICTURE, size=SMALL).logits
     script = f"""if True:

@@ -136,6 +136,7 @@ def camera():
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
+@pytest.mark.slow
 def test_a_slow_model_gets_the_newest_frame_and_its_delay_does_not_grow(scheme, camera):
     server, delays, results = camera(1000), [], []
     with contextlib.closing(colour_model((64, 200), delay=0.1).stream(server.address(scheme))) as stream:
@@ -147,6 +148,7 @@ def test_a_slow_model_gets_the_newest_frame_and_its_delay_does_not_grow(scheme, 
     assert sum(result.dropped for result in results) == results[-1].frame + 1 - 20 > 20
 
 
+@pytest.mark.slow
 def test_in_real_time_a_slow_model_answers_more_frames_than_it_sees(camera, monkeypatch):
     monkeypatch.setattr("nightseg.predict.key_frames._MOST_CHANGED", 1)  # the frames' numbers are no scene
     with contextlib.closing(
@@ -157,6 +159,7 @@ def test_in_real_time_a_slow_model_answers_more_frames_than_it_sees(camera, monk
     assert [result.key_frame for result in results] == [True] + [False] * 19
 
 
+@pytest.mark.slow
 def test_a_lost_stream_is_retried_and_no_password_is_written(camera, tmp_path, cli):
     server, out = camera(30, 30), tmp_path / "out"
     outcome = cli("segment", server.address(), "--model", EXPORTED, "--out", out, "--retry", 1, "--masks")
@@ -169,6 +172,7 @@ def test_a_lost_stream_is_retried_and_no_password_is_written(camera, tmp_path, c
     assert PASSWORD.encode() not in b"".join([*written, outcome.out.encode(), outcome.err.encode()])
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_video_that_plays_and_a_later_run_keeps_it(camera, tmp_path, monkeypatch):
     server, model, calls = camera(1000, 1000), colour_model((64, 200), delay=0.05), count()
     predict = model.predict
@@ -201,6 +205,7 @@ def test_a_recording_at_an_address_gives_every_frame_and_ends(camera, tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
+@pytest.mark.slow
 def test_a_stream_that_does_not_open_is_named_with_the_cause(scheme, camera, tmp_path, cli, monkeypatch):
     monkeypatch.setattr(live, "_TIMEOUT_SECONDS", 1)
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:

@@ -12,9 +12,10 @@ import pytest
 import torch
 from helpers import write
 
-from nightseg import NightsegError, ranks
+from nightseg import NightsegError
+from nightseg.launcher import LaunchedJob, is_first_process, launched_job
+from nightseg.parallel import cores, threaded
 from nightseg.physics.kernels.threads import numba_threads
-from nightseg.progress import cores, threaded
 from nightseg.runtimes.devices import choose_device
 from nightseg.training.cluster import launch
 
@@ -40,7 +41,7 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("asked", "expected"), [("", 4), ("2", 2), ("3,1", 3), ("64", 4), ("0", 4), ("many", 4)])
 def test_threads_follow_the_variable_within_the_quota(asked, expected, monkeypatch):
-    monkeypatch.setattr("nightseg.progress.allowed_cores", lambda: 4)
+    monkeypatch.setattr("nightseg.parallel.allowed_cores", lambda: 4)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert cores() == expected
     assert len(set(threaded(lambda _: (time.sleep(0.005), threading.get_ident()), range(12)))) <= expected
@@ -50,7 +51,7 @@ def test_pytorch_and_numba_stay_within_the_quota(monkeypatch):
     counts = []
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", counts.append)
-    for module in ("progress", "physics.kernels.threads"):
+    for module in ("parallel", "physics.kernels.threads"):
         monkeypatch.setattr(f"nightseg.{module}.allowed_cores", lambda: 1)
     runpy.run_path(sys.modules[choose_device.__module__].__file__)
     with numba_threads(10**7) as threads:
@@ -116,11 +117,12 @@ def test_each_task_takes_the_gpu_that_it_sees(job, visible, expected, gpus, monk
 
 def test_tasks_meet_on_the_first_node_of_their_step(monkeypatch):
     monkeypatch.setattr(os, "environ", {"SLURM_NTASKS": "2", "SLURM_PROCID": "0"})
-    assert ranks.launched_job() is None
+    assert launched_job() is None
     os.environ.update(SRUN, SLURM_NODELIST="gpu[01-09]", SLURM_STEP_NODELIST="gpu[04-05]", SLURM_JOB_ID="770042")
-    assert ranks.launched_job() == ranks.Job(0, 2, "gpu04", 15042)
+    assert launched_job() == LaunchedJob(0, 2, "gpu04", 15042)
 
 
+@pytest.mark.slow
 def test_srun_with_only_a_task_count_trains_in_step_and_waits_long():
     script = """if True:
         import torch
@@ -130,7 +132,7 @@ def test_srun_with_only_a_task_count_trains_in_step_and_waits_long():
         layer = fabric.setup_module(torch.nn.Linear(1, 1))
         fabric.backward(layer(torch.tensor([1.0 + 2 * fabric.global_rank])).sum())
         wait = torch.distributed.group.WORLD._get_backend(fabric.device).options._timeout
-        print(ranks.gather(ranks.position), layer.weight.grad.item(), wait.days)
+        print(ranks.gather(lambda: (ranks.rank(), ranks.world_size())), layer.weight.grad.item(), wait.days)
         torch.distributed.destroy_process_group()"""
     job = os.environ | SRUN | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "OMP_NUM_THREADS": "1"}
     tasks = [
@@ -148,3 +150,19 @@ def test_srun_with_only_a_task_count_trains_in_step_and_waits_long():
         for task in tasks:
             task.kill()
     assert printed == ["[(0, 2), (1, 2)] 2.0 7"] * 2
+
+
+@pytest.mark.parametrize(
+    ("job", "first"),
+    [
+        ({}, True),
+        ({"LOCAL_RANK": "1", "WORLD_SIZE": "2"}, False),
+        ({"RANK": "2", "LOCAL_RANK": "0", "WORLD_SIZE": "4"}, False),
+        ({"RANK": "0", "WORLD_SIZE": "4"} | SRUN | {"SLURM_PROCID": "1"}, True),
+        (SRUN | {"SLURM_PROCID": "0"}, True),
+        (SRUN | {"SLURM_PROCID": "1"}, False),
+    ],
+)
+def test_one_process_reports_under_any_launcher(job, first, monkeypatch):
+    monkeypatch.setattr(os, "environ", job)
+    assert is_first_process() == first

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import noise, save, write
@@ -133,3 +135,16 @@ def test_pairs_are_counted_exactly(masks):
     expected = np.zeros((256, 256), int)
     np.add.at(expected, tuple(masks), 1)
     np.testing.assert_array_equal(count_pairs(*masks), expected)
+
+
+@pytest.mark.parametrize("mode", ["L", "P"])
+def test_a_png_mask_needs_no_ffmpeg_and_its_checksum_is_tested(mode, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    values = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    path = save(tmp_path / "mask.png", Image.fromarray(values).convert(mode))
+    assert np.array_equal(open_mask(path).pixels, values)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"IEND") - 5] ^= 1  # in the checksum of the pixels
+    path.write_bytes(content)
+    with pytest.raises(NightsegError, match="cannot be read"):
+        open_mask(path)

@@ -117,6 +117,7 @@ def reference_forward(resnet, state, planes):
 
 @pytest.mark.parametrize("invariant", [None, "W", "C"])
 @torch.no_grad()
+@pytest.mark.slow
 def test_the_references_checkpoints_open_and_compute_the_same(invariant, tmp_path):
     resnet, state = reference_state(invariant)
     assert sum(not key.startswith("resnet.") for key in state) == 88
@@ -155,6 +156,7 @@ def test_default_finds_the_street_at_any_size_and_shape():
 
 
 @pytest.mark.parametrize("name", ["fast", "default"])
+@pytest.mark.slow
 def test_a_bundled_model_scores_what_its_card_says_at_night(name, real_data):
     model = nightseg.load(name)
     stated = model.card.scores["nuimages/night (model-labelled)"]
@@ -182,6 +184,7 @@ def test_an_unreachable_hub_names_the_way_out(monkeypatch):
 
 
 @pytest.mark.parametrize("runtime", ["onnx", "pytorch"])
+@pytest.mark.slow
 def test_the_encoder_can_come_from_a_folder_but_must_be_the_same(runtime, monkeypatch, tmp_path):
     state, path = (
         {key: value.half() for key, value in load_file(fetch_encoder(DINO)).items()},

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from torch.testing import assert_close
 
 from nightseg import NightsegError
-from nightseg.card import Beside, Card, Spec
+from nightseg.card import Card, ExtraEncoder, Spec
 from nightseg.data.classes import Classes
 from nightseg.model.build import ENCODERS, HEADS, build
 from nightseg.model.store import read_model, write_model
@@ -27,7 +27,7 @@ VARIANTS = {
     **{f"head {name}": replace(RESNET, head=name) for name in HEADS},
     **{f"norm {name}": replace(RESNET, norm=name) for name in ("instance", "instance-early")},
     **{f"standardise {name}": replace(TOY, standardise=name) for name in ("image", "none")},
-    **{f"features {how}": replace(TOY, beside=(Beside("n-lambda"),), fusion=how) for how in ("concat", "sum")},
+    **{f"features {how}": replace(TOY, beside=(ExtraEncoder("n-lambda"),), fusion=how) for how in ("concat", "sum")},
     **{f"experts {how}": Spec(experts=(TOY, replace(RESNET, input="W")), fusion=how) for how in ("average", "cmode")},
     "stacked": replace(TOY, input=("rgb", "W", "comp")),
     "mobilenet": Spec(encoder="mobilenetv3_large_100", pretrained=False),
@@ -137,8 +137,8 @@ def test_transformer_features_are_timms_own(name):
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
-        (replace(TOY, beside=(Beside("W", "toy-wide"),), fusion="sum"), "cannot be summed"),
-        (replace(RESNET, beside=(Beside("W", "toy"),)), "different strides"),
+        (replace(TOY, beside=(ExtraEncoder("W", "toy-wide"),), fusion="sum"), "cannot be summed"),
+        (replace(RESNET, beside=(ExtraEncoder("W", "toy"),)), "different strides"),
         (replace(VIT, norm="instance"), "no batch norm"),
         (replace(VIT, head="refinenet"), "four stages"),
         (replace(TOY, head="dense"), "strides double"),

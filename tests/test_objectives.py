@@ -99,7 +99,9 @@ def test_self_training_moves_only_the_head_and_towards_what_the_views_agree_on(r
     after, at_first = (F.kl_div(one.log_softmax(1), agreed, reduction="sum") for one in (adapted, plain))
     assert after < 0.8 * at_first
     assert_close(objective.network.encoder.state_dict(), before.encoder.state_dict(), atol=0, rtol=0)
-    moved, followed = (one.head.classify.weight - before.head.classify.weight for one in (network, objective.product))
+    moved, followed = (
+        one.head.classify.weight - before.head.classify.weight for one in (network, objective.final_network)
+    )
     assert 0.3e-3 < followed.norm() / moved.norm() < 1.5e-3
 
 

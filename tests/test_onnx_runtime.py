@@ -35,6 +35,7 @@ def test_sixteen_bits_keep_their_depth():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.slow
 def test_memory_does_not_grow_with_classes_times_pixels(tmp_path):
     model = onnx.load(RELEASED)
     card = decode_card(model.metadata_props[0].value, "")
@@ -99,7 +100,7 @@ def test_an_installed_gpu_provider_is_taken_and_named(provider, device, taken, s
 
 
 def test_the_runtime_takes_the_threads_asked_for(monkeypatch):
-    monkeypatch.setattr("nightseg.progress.allowed_cores", lambda: 16)
+    monkeypatch.setattr("nightseg.parallel.allowed_cores", lambda: 16)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert nightseg.load(RELEASED, device="cpu").runtime._sessions[0].get_session_options().intra_op_num_threads == 3
 

@@ -182,9 +182,9 @@ def test_a_videos_masks_go_only_for_new_ones(toy, other, tmp_path):
     nightseg.segment(clip, toy, out, video_masks=True)
     with pytest.raises(NightsegError, match=r"000000\.png comes from another model"):
         nightseg.segment(clip, other, out)
-    before = {read_stamp(out / name).maker for name in files(out) if name != "frames.csv"}
+    before = {read_stamp(out / name).model_digest for name in files(out) if name != "frames.csv"}
     nightseg.segment(clip, other, out, video_masks=True)
-    after = {read_stamp(out / name).maker for name in files(out) if name != "frames.csv"}
+    after = {read_stamp(out / name).model_digest for name in files(out) if name != "frames.csv"}
     assert (len(files(out)), len(after), after & before) == (6, 1, set())
 
 

@@ -27,6 +27,7 @@ BOXES = st.lists(
 
 
 @pytest.mark.parametrize("reader", FUZZER["READERS"])
+@pytest.mark.slow
 def test_damaged_input_gives_a_result_or_a_plain_message(reader, tmp_path):
     assert {FUZZER["outcome"](reader, seed, tmp_path) for seed in range(150)} == {"read", "refused"}
 

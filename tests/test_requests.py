@@ -178,6 +178,7 @@ def test_models_of_format_1_score_as_they_did(name):
 
 
 @pytest.mark.parametrize(("kind", "miou"), [("train", 44.9), ("self-train", 42.6), ("distil", 41.1)])
+@pytest.mark.slow
 def test_runs_of_format_1_resume(kind, miou, tmp_path):
     out, day = shutil.copytree(FORMAT_1 / f"stopped-{kind}", tmp_path / "runs/run"), FORMAT_1 / "data/day"
     shutil.copy(FORMAT_1 / "model.safetensors", tmp_path)
@@ -187,6 +188,7 @@ def test_runs_of_format_1_resume(kind, miou, tmp_path):
     assert yaml.safe_load((out / "recipe.yaml").read_text())["model"]["statistics"] == "imagenet"
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_goes_on_with_the_bundled_model_of_its_day(tmp_path):
     path = resumed_file("init", "default", Recipe(format=1, init="default"), tmp_path / "parents")
     assert nightseg.load(path).classes[:3] == ["sky", "building", "pole"]
@@ -209,6 +211,7 @@ def test_an_encoder_gets_its_own_statistics_unless_it_was_stored_with_imagenets(
         "eva02_tiny_patch14_224",
     ],
 )
+@pytest.mark.slow
 def test_encoders_that_would_run_wrongly_are_refused_by_name(name):
     with pytest.raises(NightsegError, match=name):
         refuse_unsupported(Spec(encoder=name))

@@ -41,6 +41,7 @@ def saved_step(run):
 
 
 @pytest.mark.parametrize("kind", ["train", "cached", "adversarial", "self-train", "distil", "teacher", "teach"])
+@pytest.mark.slow
 def test_interrupting_and_resuming_gives_the_same_weights(kind, run, day, night, tmp_path, monkeypatch):
     def start(out, **options):
         if kind in ("train", "cached"):
@@ -96,6 +97,7 @@ def train_on(day, out):
     nightseg.train(day, out, settings=ALWAYS_SAVING, steps=10**6, resume=(out / ".lock").exists(), **ON_CPU)
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_no_finished_checkpoint(day, tmp_path):
     context, moments, reached = multiprocessing.get_context("forkserver"), random.Random(0), 0
     context.set_forkserver_preload(["nightseg.training.start", "torch.utils.tensorboard"])
@@ -123,6 +125,7 @@ def test_twenty_kills_lose_no_finished_checkpoint(day, tmp_path):
 CPU_ONLY = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 
 
+@pytest.mark.slow
 def test_two_processes_stay_in_step_and_score_like_one(run, day, night, tmp_path):
     five, one = make_dataset(tmp_path / "five", count=5), make_dataset(tmp_path / "one", count=1)
     line = [
@@ -149,6 +152,7 @@ def test_two_processes_stay_in_step_and_score_like_one(run, day, night, tmp_path
     ]
 
 
+@pytest.mark.slow
 def test_the_command_starts_its_own_processes(day, tmp_path):
     line = [*NIGHTSEG, "train", day, "--out", tmp_path, *TINY_FLAGS, "--steps", "3", "--devices", "2"]
     done = subprocess.run(line, env=CPU_ONLY, capture_output=True, text=True, timeout=240)
@@ -156,6 +160,7 @@ def test_the_command_starts_its_own_processes(day, tmp_path):
     assert (saved_step(tmp_path), done.stdout.count("The model is in")) == (3, 1)
 
 
+@pytest.mark.slow
 def test_the_same_command_runs_under_slurm(day, tmp_path):
     job = {
         "SLURM_NTASKS": "2",

@@ -144,6 +144,7 @@ def test_results_of_two_sizes_never_mix(tmp_path):
         nightseg.segment(pictures / "1.png", model, tmp_path, size=(256, 192))
 
 
+@pytest.mark.slow
 def test_five_frames_in_a_strip_score_as_they_do_apart(real_data, tmp_path):
     from agreement import joined
 

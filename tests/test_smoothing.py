@@ -98,6 +98,7 @@ def test_videos_are_smoothed_by_default_and_folders_never(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"pick": 2}, {"format": "coco"}], ids=str)
+@pytest.mark.slow
 def test_memory_is_flat_over_ten_times_the_frames(options, tmp_path, monkeypatch):
     monkeypatch.setattr("nightseg.predict.timeline.Timeline.draw", lambda _, path, title: save(path, COLOURS))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that few frames are in flight

@@ -204,6 +204,7 @@ def hlg(nits):
 
 
 @pytest.mark.parametrize(("transfer", "encode"), [(16, pq), (18, hlg)])
+@pytest.mark.slow
 def test_hdr_looks_like_standard_range_and_keeps_its_highlights_apart(transfer, encode, tmp_path):
     colours = np.array([[12] * 3, [40] * 3, [110] * 3, [200] * 3, [170, 80, 60], [70, 110, 180]])
     into_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]])

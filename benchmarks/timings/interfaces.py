@@ -15,7 +15,7 @@ import cv2
 from measuring import SIZES, WORK, Table, command, frame, make_dataset, timed
 
 import nightseg
-from nightseg.progress import cores
+from nightseg.parallel import cores
 from nightseg.runtimes.onnx_runtime import open_session
 from timings.frames import loaded
 

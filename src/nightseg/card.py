@@ -22,32 +22,51 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Beside(Record, frozen=True):
-    """A further encoder for feature fusion. Without a name, it is of the main encoder's kind."""
+class ExtraEncoder(Record, frozen=True):
+    """A further encoder for feature fusion."""
 
     input: str | tuple[str, ...]
+    """Papers: its representation, as in `model.input`."""
     encoder: str | None = None
+    """Papers: its name, or `null` for that of `model.encoder`."""
 
 
 class Spec(Record, frozen=True):
-    """The parts of a network. Fields left at "auto" follow the encoder; see `build.resolve`."""
+    """The parts of the network."""
 
     input: str | tuple[str, ...] = "rgb"
+    """The representation that the encoder reads, such as `rgb` or `W`, or a list of them to stack."""
     standardise: Literal["fixed", "image", "none"] = "fixed"
-    # Whose mean and spread standardise RGB: those that the encoder was pretrained with, or ImageNet's.
+    """Papers: the input is standardised by `fixed` statistics, by each `image`'s own, or not at all."""
     statistics: Literal["encoder", "imagenet"] = "encoder"
+    """The mean and standard deviation for RGB: those that the encoder was pretrained with, or ImageNet's."""
     padding: Literal["replicate", "zeros"] = "replicate"
+    """Papers: CIConv's padding. `zeros` is that of its authors' code, and draws a false edge round the frame."""
     encoder: str = "vit_small_patch14_dinov2.lvd142m"
+    """A timm convolutional network or plain vision transformer, or `fc-densenet56`, `67` or `103`. One that would not
+    run as published, such as Swin or EVA-02, is refused."""
     pretrained: bool = True
+    """Whether the encoder starts from its published weights."""
     frozen: bool | Literal["auto"] = "auto"
+    """Whether the encoder's weights stay fixed. `auto` freezes a pretrained transformer."""
     adapters: Annotated[int, Meta(ge=0, le=1024)] = 0
+    """The rank of a transformer's LoRA adapters, or 0 for none."""
     stride: Annotated[int, Meta(ge=2, le=64)] | Literal["auto"] | None = "auto"
+    """A transformer's pixels for each token, or a ResNet's output stride. `auto` is 16 for a transformer, 8 under an
+    ASPP head, and otherwise the encoder's own."""
     norm: Literal["batch", "instance", "instance-early"] = "batch"
+    """Papers: `instance` replaces every batch norm, and `instance-early` the first half of the encoder's."""
     head: str = "light"
+    """The decoder: `light`, or the papers' `refinenet`, `refinenet-narrow`, `aspp`, `aspp-multi` or `dense`."""
     detail: str | None = "auto"
-    beside: tuple[Beside, ...] = ()
+    """The representation that the light head's fine branch reads, or `null` for no branch. `auto` is `W-floor` with a
+    transformer, and otherwise `null`."""
+    beside: tuple[ExtraEncoder, ...] = ()
+    """Papers: more encoders whose features are fused with the first's, as in `[{input: n-lambda}]`."""
     experts: tuple["Spec", ...] = ()
+    """Papers: the parts of each model that `experts` names. nightseg fills it in."""
     fusion: Literal["concat", "sum", "average", "cmode"] = "concat"
+    """Papers: `concat` or `sum` joins the features of `beside`; `average` or `cmode` joins `experts`."""
 
 
 class Borrowed(Record, frozen=True):

@@ -8,9 +8,17 @@ _TRAIN = ("torch", "timm", "lightning", "numba", "tensorboard")
 _SERVE = ("cachetools", "fastapi", "python_multipart", "uvicorn")
 _MODULES = {"train": _TRAIN, "serve": _SERVE, "export": (*_TRAIN, "onnxscript"), "studies": _TRAIN}
 
+# The public names that need one.
+NEEDED_EXTRAS = {
+    **dict.fromkeys(("CIConv2d", "adapt", "distil", "invariant", "stress", "teach", "train"), "train"),
+    **dict.fromkeys(("render", "study"), "studies"),
+    "export": "export",
+    "serve": "serve",
+}
+
 
 def has_extra(extra: str) -> bool:
-    """It imports nothing. Of the studies, only some need their renderer, and they say so themselves."""
+    """Found without importing anything. Mitsuba is left out: only some studies need it, and they check for it."""
     return all(map(find_spec, _MODULES[extra]))
 
 

@@ -5,48 +5,20 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from types import ModuleType
 from typing import Any, TypeVar
 
 from nightseg.errors import NightsegError
 from nightseg.extras import require_extra
+from nightseg.launcher import launched_job
 
 T = TypeVar("T")
 
 # The other processes wait while the first decodes or labels a whole data set. One that dies closes its connections,
 # which ends the wait at once.
 LONGEST_WAIT = timedelta(days=7)
-
-
-@dataclass(frozen=True)
-class Job:
-    """This process's place among those that a launcher started, and where they meet."""
-
-    rank: int
-    processes: int
-    address: str
-    port: int
-
-
-def launched_job() -> Job | None:
-    """The job of torchrun or srun that this process belongs to."""
-    given = os.environ
-    if "RANK" in given and (int(given.get("WORLD_SIZE", 1)) > 1 or "TORCHELASTIC_RUN_ID" in given):
-        rank, processes, address, port = given["RANK"], given["WORLD_SIZE"], "127.0.0.1", 29500
-    elif int(given.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # sbatch sets SLURM_NTASKS too, but starts one process
-        require_extra("train", "Sharing work among several tasks")
-        from lightning.fabric.plugins.environments import SLURMEnvironment
-
-        rank, processes = given["SLURM_PROCID"], given["SLURM_STEP_NUM_TASKS"]
-        nodes = given.get("SLURM_STEP_NODELIST", given.get("SLURM_NODELIST", "127.0.0.1"))
-        address = SLURMEnvironment.resolve_root_node_address(nodes)
-        # The same in every task, and different for jobs and steps that share a node.
-        port = 15000 + (int(given.get("SLURM_JOB_ID", 0)) + 1009 * int(given.get("SLURM_STEP_ID", 0))) % 10000
-    else:
-        return None
-    return Job(int(rank), int(processes), given.get("MASTER_ADDR", address), int(given.get("MASTER_PORT", port)))
 
 
 def join_launched_job() -> None:
@@ -74,19 +46,25 @@ def leave_at_exit() -> None:
     atexit.register(leave)
 
 
-def position() -> tuple[int, int]:
-    """This process's rank, and how many there are."""
-    group = sys.modules.get("torch.distributed")
-    return (
-        (group.get_rank(), group.get_world_size())
-        if group and group.is_available() and group.is_initialized()
-        else (0, 1)
-    )
+def rank() -> int:
+    """This process's number in the group, from 0."""
+    return group.get_rank() if (group := _group()) else 0
+
+
+def world_size() -> int:
+    """How many processes the group has."""
+    return group.get_world_size() if (group := _group()) else 1
+
+
+def _group() -> ModuleType | None:
+    """`torch.distributed`, once the processes have met."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
 
 
 def gather(work: Callable[[], T]) -> list[T]:
     """Every process's result. If one meets a fault, all raise it, so that none is left waiting."""
-    if position()[1] == 1:
+    if world_size() == 1:
         return [work()]
     import torch.distributed
 
@@ -95,7 +73,7 @@ def gather(work: Callable[[], T]) -> list[T]:
         outcome = work()
     except (NightsegError, OSError) as error:
         outcome = error
-    outcomes: list[Any] = [None] * position()[1]
+    outcomes: list[Any] = [None] * world_size()
     torch.distributed.all_gather_object(outcomes, outcome)
     for outcome in outcomes:
         if isinstance(outcome, Exception):
@@ -105,5 +83,5 @@ def gather(work: Callable[[], T]) -> list[T]:
 
 def on_first(work: Callable[[], T]) -> T:
     """Do `work` in the first process only, and give all its result."""
-    result: Any = gather(lambda: work() if position()[0] == 0 else None)[0]
+    result: Any = gather(lambda: work() if rank() == 0 else None)[0]
     return result

@@ -9,18 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nightseg.cli.commands import app
-from nightseg.cli.serve import serve
 from nightseg.errors import NightsegError, UsageError
+from nightseg.launcher import is_first_process
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate memory", "bad_alloc")
-
-app.command()(serve)
 
 
 def main() -> None:
     handler = logging.StreamHandler(_Stderr())
     logging.getLogger("nightseg").handlers = [handler]
-    logging.getLogger("nightseg").setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logging.getLogger("nightseg").setLevel(logging.INFO if is_first_process() else logging.ERROR)
     logging.getLogger("nightseg").propagate = False
     try:
         with _signals_as_ctrl_c():

@@ -9,6 +9,7 @@ import nightseg
 from nightseg.cli import options as o
 from nightseg.cli import training
 from nightseg.cli.render import render
+from nightseg.cli.serve import serve
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -44,7 +45,7 @@ def segment(
         bool, Option("--realtime", help="Run the model on a video's key frames, and follow the motion between them.")
     ] = False,
     overlays: Annotated[bool, Option(help="Write the pictures with the classes over them.")] = True,
-    opacity: Annotated[float, Option(help="Of the overlays' colours, from 0 to 1.")] = 0.45,
+    opacity: Annotated[float, Option(help="The strength of the overlays' colours, from 0 to 1.")] = 0.45,
     outlines: Annotated[bool, Option("--outlines", help="Draw the regions' edges.")] = False,
     side_by_side: Annotated[bool, Option("--side-by-side", help="Put the plain picture beside its overlay.")] = False,
     only: Annotated[list[str] | None, Option(metavar="CLASS,...", help="Draw only these classes.")] = None,
@@ -98,7 +99,7 @@ def segment(
     print(f"Segmented {count} {'file' if count == 1 else 'files'}. The results are in {out}")
 
 
-for _command in (training.train, training.adapt, training.teach, training.distil):
+for _command in (serve, training.train, training.adapt, training.teach, training.distil):
     app.command()(_command)
 
 
@@ -218,6 +219,6 @@ app.command()(render)
 
 @app.command()
 def recipes() -> None:
-    """List the built-in recipes."""
+    """List the built-in recipes: the everyday ones, then the papers' systems."""
     for name, about in nightseg.recipes().items():
         print(f"{name:22} {about}")

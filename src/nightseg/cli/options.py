@@ -25,7 +25,7 @@ Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="See `nightseg r
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one value of the recipe.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole schedule into this time.")]
 Steps = Annotated[int | None, Option(help="Train for this many steps.")]
-Seed = Annotated[int | None, Option(help="0 unless the recipe says otherwise.")]
+Seed = Annotated[int | None, Option(help="The random seed. It is 0 unless the recipe says otherwise.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the run in --out.")]
 Devices = Annotated[int, Option(min=1, help="Processes to train with, one for each GPU.")]
 Device = Annotated[

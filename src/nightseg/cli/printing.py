@@ -43,7 +43,7 @@ def print_table(table: Table) -> None:
 
 
 def print_scores(scores: Sequence[Score]) -> None:
-    if ranks.position()[0] == 0:
+    if ranks.rank() == 0:
         table, split = class_table(scores), 1 + len(scores)
         if len(table.header) <= _MOST_COLUMNS:
             print_table(table)

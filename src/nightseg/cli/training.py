@@ -44,7 +44,7 @@ def _makes_run(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(out: Path, encoders: Path | None, **arguments: Any) -> None:
         command(out=out, **arguments)  # --encoders has done its work in its callback
-        if ranks.position()[0] == 0:
+        if ranks.rank() == 0:
             print(f"The model is in {out}, and its report is {out / 'report.html'}")
 
     *own, _ = inspect.signature(command).parameters.values()

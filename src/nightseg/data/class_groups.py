@@ -85,7 +85,7 @@ class ClassGroups:
         return Classes(tuple(names), tuple(colours)), members
 
     def _check_closed(self, dropped: Sequence[str], empty: Sequence[str], model: str) -> None:
-        """Dropping a class is sound only if the model has the whole list to choose from in its place."""
+        """A class may be dropped only if the model knows every class that could replace it."""
         if dropped and empty:
             raise NightsegError(
                 f"{self.source} has no place for the classes {', '.join(dropped)} of {model}, which does not know "

@@ -13,7 +13,7 @@ from nightseg.data.media import find_media, log_skipped
 from nightseg.data.pictures import read_picture
 from nightseg.data.video import DamagedVideo, count_frames, describe_video, is_video, read_video, with_square_pixels
 from nightseg.errors import NightsegError
-from nightseg.progress import threaded
+from nightseg.parallel import threaded
 
 MOST_TARGET_FRAMES = 2000
 

@@ -17,7 +17,7 @@ class Entry:
     """`name` is the file's path in the output folder, and `job` the name of the input that it came from, if one."""
 
     name: str
-    maker: str
+    model_digest: str
     job: str | None
     checksum: str
 

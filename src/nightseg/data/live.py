@@ -21,7 +21,7 @@ RETRY_SECONDS = 15.0
 _TIMEOUT_SECONDS = 5.0
 _RETRY_PAUSE_SECONDS = 0.5
 _MILLISECOND = Fraction(1, 1000)
-_USUAL_FRAME_MILLISECONDS = 40
+_ASSUMED_FRAME_MILLISECONDS = 40
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 # One slash will do, since a Path makes one of the two.
 _ADDRESS = re.compile(r"\s*([a-z][a-z0-9+.-]+):/{1,2}(.*)", re.IGNORECASE | re.DOTALL)
@@ -105,7 +105,7 @@ def read_live(source: LiveSource) -> Generator[VideoFrame, None, None]:
     """
     receiver = _Receiver(source)
     receiver.start()
-    taken, last_index, last_start = 0, -1, -_USUAL_FRAME_MILLISECONDS
+    taken, last_index, last_start = 0, -1, -_ASSUMED_FRAME_MILLISECONDS
     try:
         while newest := receiver.take():
             index, seconds, frame = newest
@@ -140,7 +140,7 @@ class _Receiver(threading.Thread):
         """Wait for a frame's index, seconds and pixels. None at the end."""
         with self._changed:
             while not self._changed.wait_for(lambda: self._newest or self._ended, 0.2):
-                pass  # on Windows, an endless wait is deaf to Ctrl-C
+                pass  # on Windows, Ctrl-C cannot interrupt an endless wait
             newest, self._newest = self._newest, None
             self._changed.notify_all()
         if newest is None and self._failure:

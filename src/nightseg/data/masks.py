@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -58,21 +57,18 @@ def _index_channel(pixels: np.ndarray) -> np.ndarray | None:
 
 def open_mask(path: Path) -> StoredMask:
     with opened(path) as image:
+        image.verify()  # decoding a PNG does not test its checksums
+    with opened(path) as image:
         if image.format in ("JPEG", "MPO"):
             raise NightsegError(f"{path} is a JPEG, whose compression changes class values. Export the masks as PNG.")
         names = image.info.get(_CLASSES_KEY)
         storage = str(image.tile[0].args) if image.format == "PNG" else None  # type: ignore[attr-defined]
         # Pillow stretches 2-bit and 4-bit grey to 0–255, and mask optimisers write those.
         stretch = {"L;2": 85, "L;4": 17}.get(storage or "", 1)
-        if storage in ("L", "P") and not {"exif", "transparency"} & image.info.keys():
-            pixels = _decode_png(path)
-        else:
-            pixels = np.asarray(ImageOps.exif_transpose(image))
+        pixels = np.asarray(ImageOps.exif_transpose(image))
         palette = None
         if image.mode in ("P", "PA"):
-            # Not getpalette, which would decode the file again.
-            stored = image.getpalette() if image.palette is None or image.format != "PNG" else image.palette.palette
-            palette = np.frombuffer(bytes(stored or b"").ljust(768, b"\0")[:768], np.uint8).reshape(256, 3)
+            palette = np.frombuffer(bytes(image.getpalette() or ()).ljust(768, b"\0"), np.uint8).reshape(256, 3)
         if pixels.dtype == bool:
             pixels = (pixels.view(np.uint8) != 0).view(np.uint8)
         if pixels.ndim == 3:
@@ -83,16 +79,6 @@ def open_mask(path: Path) -> StoredMask:
                 raise NightsegError(f"{path} holds values up to {pixels.max()}, which are not class indices.")
         pixels = np.ascontiguousarray(pixels // stretch if stretch > 1 else pixels, np.uint8)
         return StoredMask(path, pixels, palette, tuple(json.loads(names)) if names else None)
-
-
-def _decode_png(path: Path) -> np.ndarray:
-    """Decoding is most of the cost of scoring masks, and FFmpeg does it in half of Pillow's time."""
-    import av
-
-    decoder: Any = av.CodecContext.create("png", "r")
-    decoder.thread_count, decoder.options = 1, {"err_detect": "crccheck+explode"}
-    (frame,) = decoder.decode(av.Packet(path.read_bytes()))
-    return np.frombuffer(frame.planes[0], np.uint8).reshape(frame.height, -1)[:, : frame.width].copy()
 
 
 def decode(stored: StoredMask, encoding: Encoding) -> tuple[np.ndarray, int]:

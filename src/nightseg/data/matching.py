@@ -14,7 +14,7 @@ from nightseg.files import PathLike, read_yaml
 # For a class, its other name; or the finer classes that it covers; or None to ignore it.
 ClassMap = Mapping[str, str | Sequence[str] | None]
 
-# The Cityscapes classes that CamVid's eleven fold into another.
+# The Cityscapes classes that CamVid's eleven merge into another.
 INTO_CAMVID = {
     "wall": "building",
     "trafficlight": "trafficsign",

@@ -115,7 +115,7 @@ def _looks_like_mask(path: Path, indices_only: bool = False) -> bool:
                 return False
             rows = np.atleast_3d(np.asarray(image))[:: image.height // 64 + 1]
     except NightsegError:
-        return False  # it is named when it is read
+        return False  # reading it reports the fault
     flat = rows.shape[1] > 1 and (rows[:, 1:] == rows[:, :-1]).all(2).mean() > 0.8
     values = len(np.unique(rows.reshape(-1, rows.shape[2]), axis=0))
     return bool(flat and values <= 64 if indices_only else flat or values <= 64)

@@ -268,7 +268,7 @@ def _deep_grey(image: Image.Image, name: str) -> np.ndarray:
 
 
 def _decode_deep(image: Any, file: _File) -> np.ndarray | None:
-    """Upright grey, RGB or RGBA if Pillow would keep only the high byte, since night lives in the low one."""
+    """Upright grey, RGB or RGBA if Pillow would keep only the high byte, since dark detail is in the low one."""
     if image.format == "AVIF":
         return _decode_deep_avif(image, file)
     if image.format == "PNG" and image.mode in ("RGB", "RGBA", "LA") and ";16" in str(image.tile[0].args):

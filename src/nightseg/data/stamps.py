@@ -29,9 +29,9 @@ INDICES, LABEL_IDS, TRAIN_IDS, PICTURE = "indices", "label-ids", "train-ids", "p
 
 @dataclass(frozen=True)
 class Stamp:
-    """`maker` and `source` are digests of the model and of the input's name. `form` says what the pixels mean."""
+    """`source` is a digest of the input's name. `form` says what the pixels mean."""
 
-    maker: str
+    model_digest: str
     form: str
     source: str
 
@@ -44,7 +44,7 @@ def add_stamp(path: Path, stamp: Stamp) -> None:
     """Stamp a finished PNG or MP4."""
     with path.open("r+b") as file:
         length = path.stat().st_size - (len(_PNG_END) if path.suffix == ".png" else 0)
-        text = _KEY + f"{stamp.maker} {stamp.form} {stamp.source} {_checksum(file, length)}".encode()
+        text = _KEY + f"{stamp.model_digest} {stamp.form} {stamp.source} {_checksum(file, length)}".encode()
         file.write(_ending(text, path.suffix))
 
 
@@ -63,7 +63,7 @@ def is_unchanged(path: Path) -> bool:
 
 
 def read_marker(out: Path) -> dict[str, tuple[str, ...]]:
-    """The folders that nightseg made in `out`, each with its files' maker and form. Version 0.1.0 gave neither."""
+    """The folders that nightseg made in `out`, each with its files' model digest and form, if stamped."""
     lines = read_text(out / MARKER).splitlines() if os.access(out / MARKER, os.R_OK) else []
     return {words[0]: tuple(words[1:]) for words in map(str.split, lines) if words}
 
@@ -80,7 +80,7 @@ def _find(path: Path) -> re.Match[bytes] | None:
             file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
             return _STAMP.search(file.read())
     except OSError:
-        return None  # whatever reads the file names the fault
+        return None  # reading the file reports the fault
 
 
 def _ending(text: bytes, suffix: str) -> bytes:

@@ -9,7 +9,8 @@ from nightseg.data.dataset import Dataset
 from nightseg.data.masks import count_values
 from nightseg.data.pictures import brightness, is_grey, read_picture
 from nightseg.errors import NightsegError
-from nightseg.progress import threaded, track
+from nightseg.parallel import threaded
+from nightseg.progress import track
 
 
 @dataclass(frozen=True)

@@ -217,13 +217,13 @@ def _until_damage(frames: Iterator[Any], damage: list[DamagedVideo]) -> Iterator
 
 def _timed(frames: Iterable[Any], stream: Any) -> Iterator[tuple[Any, Timing]]:
     base = _fraction(stream.time_base)
-    usual = max(round(1 / (_fraction(stream.guessed_rate or 25) * base)), 1)
-    first, last = None, -usual
+    frame_duration = max(round(1 / (_fraction(stream.guessed_rate or 25) * base)), 1)
+    first, last = None, -frame_duration
     for frame in frames:
         first = (frame.pts or 0) if first is None else first
         # Bare streams have no times, and AVI's can run backwards.
-        last = frame.pts - first if frame.pts is not None and frame.pts - first > last else last + usual
-        yield frame, Timing(last, frame.duration or usual, base, first)
+        last = frame.pts - first if frame.pts is not None and frame.pts - first > last else last + frame_duration
+        yield frame, Timing(last, frame.duration or frame_duration, base, first)
 
 
 def _progressive(timed: Iterable[tuple[Any, Timing]]) -> Iterator[tuple[Any, Timing]]:

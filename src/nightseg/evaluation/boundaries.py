@@ -7,6 +7,7 @@ import numpy as np
 
 from nightseg.data.classes import IGNORE
 from nightseg.data.masks import count_pairs
+from nightseg.evaluation.metrics import class_counts
 
 _BAND_SHARE_OF_DIAGONAL = 0.02
 
@@ -20,7 +21,7 @@ def count_boundaries(truth: np.ndarray, predicted: np.ndarray, ignored: np.ndarr
     width = max(round(_BAND_SHARE_OF_DIAGONAL * math.hypot(*truth.shape)), 1)
     blanked = ignored.view(np.uint8) * np.uint8(IGNORE)
     pairs = count_pairs(_bands(truth, blanked, width), _bands(predicted, blanked, width))
-    return np.stack([pairs.diagonal(), pairs.sum(1), pairs.sum(0)])[:, :classes]
+    return class_counts(pairs)[:, :classes]
 
 
 def _bands(mask: np.ndarray, blanked: np.ndarray, width: int) -> np.ndarray:

@@ -26,15 +26,15 @@ class Score:
 
     @property
     def iou(self) -> dict[str, float | None]:
-        """None for a class with no labelled pixel, or one that the model does not know."""
-        return self._by_class(_iou(self.frames.sum(0)))
+        """Each class's IoU. None for a class with no labelled pixel, or one that the model does not know."""
+        return self._by_class(class_iou(self.frames.sum(0)))
 
     @property
     def boundary_iou(self) -> dict[str, float | None]:
         """IoU within 2% of the picture's diagonal of each region's outline. None for a class with no true outline."""
         if self.boundaries is None:
             return dict.fromkeys(self.iou)
-        return self._by_class(_iou(self.boundaries))
+        return self._by_class(class_iou(self.boundaries))
 
     @property
     def boundary_miou(self) -> float | None:
@@ -52,6 +52,7 @@ class Score:
 
     @property
     def divisor(self) -> int:
+        """How many classes have labelled pixels."""
         return int((self.frames[:, 1].sum(0) > 0).sum())
 
     @property
@@ -69,7 +70,7 @@ class Score:
         return float(100 * self.frames[:, 0].sum() / max(self.frames[:, 1].sum(), 1))
 
     def frame_mious(self) -> np.ndarray:
-        """NaN for a frame with nothing labelled."""
+        """Each frame's mIoU. NaN for a frame with nothing labelled."""
         return np.where(self.frames[:, 1].any(1), mean_iou(self.frames), np.nan)
 
     def interval(self, draws: int = 1000) -> tuple[float, float]:
@@ -81,6 +82,7 @@ class Score:
         return float(low), float(high)
 
     def summary(self) -> dict[str, Any]:
+        """The object that `--json` writes."""
         names = (
             "model",
             "data",
@@ -101,12 +103,18 @@ class Score:
         return f"Score({self.model} on {self.data}: {self.miou:.1f} mIoU)"
 
 
-def _iou(counts: np.ndarray) -> np.ndarray:
+def class_counts(confusion: np.ndarray) -> np.ndarray:
+    """From `confusion[truth, predicted]` to 3×C hits, labelled pixels and predicted pixels."""
+    return np.stack([confusion.diagonal(), confusion.sum(1), confusion.sum(0)])
+
+
+def class_iou(counts: np.ndarray) -> np.ndarray:
+    """In percent, from …×3×C hits, labelled pixels and predicted pixels. NaN for a class with no labelled pixel."""
     hits, labelled, predicted = np.moveaxis(counts, -2, 0)
     return np.where(labelled > 0, 100 * hits / np.maximum(labelled + predicted - hits, 1), np.nan)
 
 
 def mean_iou(counts: np.ndarray) -> np.ndarray:
-    """From …×3×C hits, labelled pixels and predicted pixels."""
-    values = _iou(counts)
+    """The mean of `class_iou` over the classes that have labelled pixels."""
+    values = class_iou(counts)
     return np.nansum(values, -1) / np.maximum(np.isfinite(values).sum(-1), 1)

@@ -54,9 +54,7 @@ class Predictions:
         elif not self._form and not self._names and not self._coloured:
             if self._dataset.classes.names == CITYSCAPES_NAMES:
                 encoding = CITYSCAPES_LABEL_IDS if self._holds_label_ids(found) else encoding
-            elif (self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}) or self._holds_the_datas_values(
-                found
-            ):
+            elif self._holds_0_and_255(found) or self._holds_the_datas_values(found):
                 encoding = self._dataset.encoding
         if strange := sorted(found - set(encoding.values)):
             culprit = next(path for index, path in enumerate(self.files) if (self.read(index) == strange[0]).any())
@@ -64,6 +62,10 @@ class Predictions:
                 f"{culprit} holds the value {strange[0]}, which is past the {len(self.classes)} classes."
             )
         return encoding.table
+
+    def _holds_0_and_255(self, found: set[int]) -> bool:
+        """Where the data's masks use 255 for the second class, masks of only 0 and 255 follow them."""
+        return self._dataset.encoding.values.get(IGNORE) == 1 and found <= {0}
 
     def _holds_the_datas_values(self, found: set[int]) -> bool:
         """A class list may number its classes otherwise than from 0. Predictions may follow it, or count from 0."""
@@ -101,7 +103,7 @@ def _masks_in(folder: Path) -> Path:
 
 def _shared_form(files: Sequence[Path]) -> str | None:
     """The form in the files' stamps, or None if they have none. A score is one model's, so all must agree."""
-    origins = {(stamp.maker, stamp.form) if (stamp := read_stamp(path)) else None: path for path in files}
+    origins = {(stamp.model_digest, stamp.form) if (stamp := read_stamp(path)) else None: path for path in files}
     (origin, first), *others = origins.items()
     if not others:
         return origin[1] if origin else None

@@ -130,12 +130,11 @@ def _curves(scores: Sequence[Score]) -> list[Section]:
 
 
 def _gallery(result: Scored, name: str) -> Section:
-
     score, dataset, source = result.score, result.dataset, result.source
     lists = [dataset.classes] if isinstance(source, Predictions) else [source.card.class_list, dataset.classes]
     own = {one: colour for known in lists for one, colour in zip(known.names, known.colours, strict=True)}
-    usual = Classes.named(score.classes).colours
-    colours = [own.get(one, colour) for one, colour in zip(score.classes, usual, strict=True)]
+    fallback = Classes.named(score.classes).colours
+    colours = [own.get(one, colour) for one, colour in zip(score.classes, fallback, strict=True)]
     palette = np.array([*colours, (40, 40, 40), (255, 255, 255)], np.uint8)  # then "other", and last "ignored"
     mious = score.frame_mious()
     ranked = np.argsort(mious)[: np.isfinite(mious).sum()].tolist()

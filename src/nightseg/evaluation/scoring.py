@@ -15,9 +15,10 @@ from nightseg.errors import NightsegError
 from nightseg.evaluation.boundaries import count_boundaries
 from nightseg.evaluation.metrics import Score
 from nightseg.evaluation.predictions import Predictions
+from nightseg.parallel import threaded
 from nightseg.predict.result import Result
 from nightseg.predict.segmenter import Segmenter
-from nightseg.progress import threaded, track
+from nightseg.progress import track
 
 # Changes a picture before the model sees it, given the frame's index, the picture and its labels.
 Alteration = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
@@ -49,7 +50,7 @@ def score(
     dataset.raise_faults()
     match = match_for(source, dataset, renames, groups)
     indices = range(len(dataset)) if indices is None else indices
-    rank, processes = ranks.position()
+    rank, processes = ranks.rank(), ranks.world_size()
     own, classes = indices[rank::processes], len(match.names)
     truth_table, predicted_table = _table(match.truth, -1), _table(match.predicted, classes)
     if isinstance(source, Predictions):

@@ -19,9 +19,9 @@ from nightseg.exporting import precision, resizing, tracing
 from nightseg.files import PathLike, atomic
 from nightseg.locate import locate
 from nightseg.nn.encoders import ViTEncoder
+from nightseg.parallel import cores
 from nightseg.predict.logits import enlarged_argmax
 from nightseg.predict.sizing import SizeLike, parse_size
-from nightseg.progress import cores
 from nightseg.result_files import blank_seal, check_destination, seal_into
 from nightseg.runtimes.onnx_graphs import FIXED_SIZE_KEY, MAX_ONNX_BYTES
 from nightseg.runtimes.onnx_runtime import open_session
@@ -29,9 +29,9 @@ from nightseg.runtimes.pytorch import TorchRuntime
 
 log = logging.getLogger(__name__)
 
-# The most that the file's logits may differ from PyTorch's, as a share of their spread.
+# The most that the file's logits may differ from PyTorch's, as a share of their standard deviation.
 _TOLERANCE = {"float32": 0.01, "fp16": 0.05, "int8": 0.25}
-_LEAST_USUAL_AGREEMENT = 0.95
+_WARN_BELOW_AGREEMENT = 0.95
 _ROOM_FOR_NODES = 20_000_000  # bytes
 _CALIBRATION_FRAMES = 16
 
@@ -76,7 +76,7 @@ def export(
         tolerance = _TOLERANCE["int8" if int8 else "fp16" if fp16 else "float32"]
         agreement = _verify(source, open_session(partial, str(out), None, cores()), frame, tolerance)
         check_destination(out, "export")  # again, since tracing takes minutes
-    if agreement < _LEAST_USUAL_AGREEMENT:
+    if agreement < _WARN_BELOW_AGREEMENT:
         log.warning("The file's masks differ noticeably from the model's. Score it with `nightseg evaluate`.")
     return agreement
 

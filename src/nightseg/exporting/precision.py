@@ -12,7 +12,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic, quantize_stati
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript import ir
 
-from nightseg.progress import cores
+from nightseg.parallel import cores
 from nightseg.runtimes.onnx_graphs import PLANES
 from nightseg.runtimes.onnx_runtime import open_session
 

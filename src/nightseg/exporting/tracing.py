@@ -148,7 +148,7 @@ def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """The exporter and the quantiser narrate their work, through every channel."""
+    """Silence the logs, warnings and prints of the exporter and the quantiser."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):

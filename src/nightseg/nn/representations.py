@@ -24,7 +24,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Representation(nn.Module):
     channels: int
     needs_colour = False
-    # The usual mean and spread of `planes`, for the encoder and for drawing them.
+    # The typical mean and standard deviation of `planes`, with which they are standardised.
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
     display_range = (-2.5, 2.5)
@@ -141,7 +141,7 @@ class Reflectance(Representation):
 
 
 class Stacked(Representation):
-    """Several representations side by side, standardised by their usual values ("fixed"), by "image", or not at all."""
+    """Several representations in one stack, standardised by "fixed" statistics, by each "image", or not at all."""
 
     def __init__(self, parts: Sequence[Representation], standardisation: str = "fixed") -> None:
         super().__init__()

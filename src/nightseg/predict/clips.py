@@ -10,7 +10,7 @@ import numpy as np
 
 from nightseg.data.live import LiveSource, read_live
 from nightseg.data.video import VideoFrame, describe_video, read_video, with_square_pixels
-from nightseg.errors import NightsegError
+from nightseg.errors import NightsegError, until_error
 from nightseg.predict.key_frames import Propagator, interpolate
 from nightseg.predict.result import Result
 from nightseg.predict.smoothing import Smoother
@@ -49,13 +49,11 @@ def _from_file(model: "Segmenter", path: Path, smooth: bool, realtime: bool) -> 
     pixel_aspect = describe_video(path).pixel_aspect
     faults: list[NightsegError] = []
 
-    def until_fault() -> Iterator[tuple[VideoFrame, np.ndarray]]:
-        try:
-            for index, (stored, timing) in enumerate(read_video(path)):
-                yield VideoFrame(stored, index, timing), model.checked(with_square_pixels(stored, pixel_aspect), path)
-        except NightsegError as error:
-            faults.append(error)
+    def read() -> Iterator[tuple[VideoFrame, np.ndarray]]:
+        for index, (stored, timing) in enumerate(read_video(path)):
+            yield VideoFrame(stored, index, timing), model.checked(with_square_pixels(stored, pixel_aspect), path)
 
-    yield from interpolate(model, until_fault(), smooth) if realtime else model.predict_tagged(until_fault())
+    frames = until_error(read(), faults)
+    yield from interpolate(model, frames, smooth) if realtime else model.predict_tagged(frames)
     if faults:
         raise faults[0]

@@ -14,7 +14,7 @@ from nightseg.data.media import find_media
 from nightseg.data.video import is_video
 from nightseg.errors import NightsegError
 from nightseg.files import PathLike
-from nightseg.progress import threaded
+from nightseg.parallel import threaded
 
 T = TypeVar("T")
 

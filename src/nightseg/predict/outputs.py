@@ -26,13 +26,13 @@ log = logging.getLogger(__name__)
 class Plan:
     """What a run will write.
 
-    `maker` is a digest of the model. `forms` names the subfolders, each with its files' form, and those in `per_frame`
+    `forms` names the subfolders, each with its files' form, and those in `per_frame`
     get a file for each frame of a video. `related` are the subfolders that the command writes under other options,
-    which must not hold another maker's files either. `data_set_files` are the files at the top of the data set
+    which must not hold another model's files either. `data_set_files` are the files at the top of the data set
     that the run writes, if it does. A run that `picks` cannot say beforehand which frames get files.
     """
 
-    maker: str
+    model_digest: str
     jobs: Sequence[Job]
     forms: Mapping[str, str]
     per_frame: Collection[str] = ()
@@ -90,7 +90,7 @@ class OutputFolder:
     """Made by `claim`. `kept` lists the user's files that stood where a result should go."""
 
     def __init__(self, out: Path, plan: Plan) -> None:
-        self.path, self._plan, self.maker, self._forms = out, plan, plan.maker, plan.forms
+        self.path, self._plan, self.model_digest, self._forms = out, plan, plan.model_digest, plan.forms
         self.kept: list[Path] = []
         self._marker = read_marker(out)
         self._outdated = [name for name in dict.fromkeys([*plan.forms, *plan.related]) if self._is_outdated(name)]
@@ -134,7 +134,7 @@ class OutputFolder:
             self._record(job, path, partial)
 
     def remove_with_earlier(self, path: Path) -> None:
-        """Have a file go when another maker's results do."""
+        """Have a file go when another model's results do."""
         if path.exists():
             self._earlier[path] = _modified(path)
 
@@ -158,14 +158,16 @@ class OutputFolder:
                 path.unlink()
 
     def _record(self, job: Job | None, path: Path, content: Path) -> None:
-        entry = Entry(path.relative_to(self.path).as_posix(), self.maker, job.name if job else None, checksum(content))
+        entry = Entry(
+            path.relative_to(self.path).as_posix(), self.model_digest, job.name if job else None, checksum(content)
+        )
         with self._mutex:
             self._ledger.append(entry)
 
     def _data_set_to_replace(self) -> set[Path]:
         """A data set is one run's work, and is replaced as a whole or not at all."""
         if not self._plan.data_set_files:
-            others = (path for path, entry in self._ledger.entries.items() if entry.maker != self.maker)
+            others = (path for path, entry in self._ledger.entries.items() if entry.model_digest != self.model_digest)
             if self._plan.related and (other := next(filter(Path.exists, others), None)):
                 raise NightsegError(
                     f"{other} comes from another model, and this run would not replace it. To keep results from "
@@ -179,14 +181,14 @@ class OutputFolder:
         return files
 
     def _stamp(self, job: Job, subfolder: str) -> Stamp:
-        return Stamp(self.maker, self._forms[subfolder], digest(job.source.name))
+        return Stamp(self.model_digest, self._forms[subfolder], digest(job.source.name))
 
     def _is_outdated(self, subfolder: str) -> bool:
-        """Whether it may hold files of another maker, or of another form than the one to be written there."""
+        """Whether it may hold files of another model, or of another form than the one to be written there."""
         origin = self._marker.get(subfolder)
         if subfolder in self._forms:
-            return origin != (self.maker, self._forms[subfolder])
-        return origin is not None and origin[:1] != (self.maker,)
+            return origin != (self.model_digest, self._forms[subfolder])
+        return origin is not None and origin[:1] != (self.model_digest,)
 
     def _refuse_inputs(self) -> None:
         tops = {subfolder: (self.path / subfolder).resolve() for subfolder in self._forms}
@@ -201,13 +203,16 @@ class OutputFolder:
                     raise NightsegError(f"{job.source} is an input, and would be overwritten. Choose another --out.")
 
     def _earlier_results(self, subfolder: str) -> Iterator[Path]:
-        """Another maker's files, which may go only if none was changed and every one is made again."""
+        """Another model's files, which may go only if none was changed and every one is made again."""
         top, listed = self.path / subfolder, self._marker.get(subfolder)
         for path in media_in(top):
             if path in self._earlier_data_set:
                 continue
             stamp = read_stamp(path)
-            if stamp and (stamp.maker, stamp.form) == (self.maker, self._forms.get(subfolder, stamp.form)):
+            if stamp and (stamp.model_digest, stamp.form) == (
+                self.model_digest,
+                self._forms.get(subfolder, stamp.form),
+            ):
                 continue
             if path.is_symlink() or not (is_unchanged(path) or (listed == () and is_unstamped_result(path, subfolder))):
                 raise NightsegError(
@@ -236,7 +241,7 @@ class OutputFolder:
             if self._earlier:
                 log.info("These results replace the %d earlier files in %s.", len(self._earlier), self.path)
             marker = {name: origin for name, origin in self._marker.items() if name not in self._outdated}
-            write_marker(self.path, marker | {name: (self.maker, form) for name, form in self._forms.items()})
+            write_marker(self.path, marker | {name: (self.model_digest, form) for name, form in self._forms.items()})
             self._earlier, self._taken_over = {}, True
 
     def _sweep(self, folder: Path) -> None:

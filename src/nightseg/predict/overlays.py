@@ -42,7 +42,7 @@ class Style:
 
 
 def class_index(name: str, classes: Classes) -> int:
-    """A usual synonym will do."""
+    """The index of the class with this name, or with a common synonym of it."""
     for key in (spelling, meaning):
         if (wanted := key(str(name))) in (known := list(map(key, classes.names))):
             return known.index(wanted)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 MAX_PICKS = 1000
 _SPARE_CANDIDATES = 16
 _THUMBNAIL, _LAYOUT = (16, 9), (4, 3)
-# Below this spread of values, on the square root's scale, a frame shows too little to label.
+# Below this standard deviation, on the square root's scale, a frame shows too little to label.
 _BLANK_BELOW = 0.03
 
 
@@ -102,9 +102,9 @@ def _describe(result: Result) -> tuple[float, np.ndarray]:
         pixels[ignored] = pixels[~ignored].mean(0)
     look = np.sqrt(shrunk(pixels, _THUMBNAIL))
     look -= look.mean((0, 1))
-    spread = float(look.std())
+    contrast = float(look.std())
     layout = np.sqrt([shrunk(plane, _LAYOUT) for plane in softmax(result.logits)])
-    parts = look / (max(spread, _BLANK_BELOW) * np.sqrt(look.size)), layout / np.linalg.norm(layout)
-    # A model is unsure of a covered lens too.
-    uncertainty = (1 - result.mean_confidence) * min(spread / _BLANK_BELOW, 1) ** 2
+    parts = look / (max(contrast, _BLANK_BELOW) * np.sqrt(look.size)), layout / np.linalg.norm(layout)
+    # A blank frame, such as that of a covered lens, is uncertain but not worth labelling.
+    uncertainty = (1 - result.mean_confidence) * min(contrast / _BLANK_BELOW, 1) ** 2
     return max(uncertainty, 1e-9), np.concatenate([part.ravel() for part in parts]).astype(np.float32)

@@ -73,7 +73,7 @@ class Result:
             self.ignored = pixels if self.ignored is None else pixels | self.ignored
 
     def mask_of(self, name: str, *more: str) -> NDArray[np.bool_]:
-        """H×W: where any of the named classes is. A usual synonym, such as "pavement" for "sidewalk", will do."""
+        """H×W: where any of the named classes is. A common synonym, such as "pavement" for "sidewalk", will do."""
         return np.logical_or.reduce([self.mask == class_index(one, self.classes) for one in (name, *more)])
 
     def overlay(

@@ -16,8 +16,9 @@ from nightseg.errors import NightsegError, UsageError, choose
 from nightseg.files import PathLike
 from nightseg.locate import find
 from nightseg.predict import picking
-from nightseg.predict.annotations import ANNOTATORS, Annotator
-from nightseg.predict.formats import CONFIDENCE, FORMATS, overlay_writer
+from nightseg.predict.annotations import Annotator
+from nightseg.predict.formats import ANNOTATORS, FORMATS
+from nightseg.predict.formats.masks import CONFIDENCE, overlay_writer
 from nightseg.predict.jobs import Job, find_jobs, raise_failures
 from nightseg.predict.load import ModelLike, load
 from nightseg.predict.outputs import Plan, claim
@@ -25,7 +26,7 @@ from nightseg.predict.overlays import OPACITY, Style, class_indices
 from nightseg.predict.segmenter import Segmenter
 from nightseg.predict.sizing import SizeLike, parse_size
 from nightseg.predict.users_files import LABEL_SUBFOLDERS
-from nightseg.predict.writing import Run, Wanted, uninterrupted
+from nightseg.predict.writing import OutputOptions, Pipeline, uninterrupted
 
 _SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence", "plots")
 
@@ -79,7 +80,7 @@ def segment(
     style = replace(style, shown=class_indices(only, class_list))
 
     extras = {"confidence": CONFIDENCE} if confidence else {}
-    wanted = Wanted(
+    options = OutputOptions(
         picture_writers=labels | extras | ({"overlays": overlay_writer(style, legend)} if overlays else {}),
         frame_writers=(labels if video_masks or not overlays or format != "indices" else {}) | extras,
         video_style=style if overlays and not pick else None,
@@ -90,27 +91,27 @@ def segment(
         realtime=realtime,
     )
     pictures, clips = [job for job in jobs if job.frames is None], [job for job in jobs if job.frames is not None]
-    forms = {subfolder: writer.form for subfolder, writer in wanted.picture_writers.items()}
+    forms = {subfolder: writer.form for subfolder, writer in options.picture_writers.items()}
     forms |= {"plots": PICTURE} if clips else {}
     data_set_files = annotator_type.files if annotator_type else ()
-    plan = Plan(_identity(loaded), jobs, forms, wanted.frame_writers, _SUBFOLDERS, data_set_files, bool(pick))
+    plan = Plan(_model_digest(loaded), jobs, forms, options.frame_writers, _SUBFOLDERS, data_set_files, bool(pick))
     total = len(jobs) + len(failures)
 
     with claim(out, plan) as folder:
-        run = Run(segmenter, jobs, folder, wanted)
+        pipeline = Pipeline(segmenter, jobs, folder, options)
         try:
             if pictures:
-                run.segment_pictures(pictures, failures)
+                pipeline.segment_pictures(pictures, failures)
             for job in clips:
                 try:
-                    run.segment_clip(job)
+                    pipeline.segment_clip(job)
                 except NightsegError as error:
                     failures.append(str(error))
         except KeyboardInterrupt:
-            if not (live and run.has_results):  # it is how a live run ends
+            if not (live and pipeline.has_results):  # it is how a live run ends
                 raise
         finally:
-            uninterrupted(run.close)
+            uninterrupted(pipeline.close)
     raise_failures(failures, folder.kept, total, out)
     return len(jobs)
 
@@ -139,7 +140,7 @@ def _live_job(inputs: Sequence[PathLike | int], out: Path, retry: float, duratio
     return Job(replace(source, retry=retry, duration=duration), name, name)
 
 
-def _identity(model: Segmenter) -> str:
+def _model_digest(model: Segmenter) -> str:
     """A digest of the weights, classes, size and ignored area. A name would not do: weights change, and files move."""
     weights = model.name
     if file := find(model.name):

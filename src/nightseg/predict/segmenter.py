@@ -20,8 +20,9 @@ from nightseg.data.live import RETRY_SECONDS, LiveSource, live_source
 from nightseg.data.media import find_media
 from nightseg.data.pictures import Picture, is_grey, read_picture, read_with_transparency, resize_frame
 from nightseg.data.video import is_video
-from nightseg.errors import NightsegError, UsageError
+from nightseg.errors import NightsegError, UsageError, until_error
 from nightseg.files import PathLike
+from nightseg.parallel import cores, threaded
 from nightseg.predict.clips import segment_clip
 from nightseg.predict.ignoring import IgnoredArea, filled_in
 from nightseg.predict.key_frames import Propagator
@@ -30,7 +31,6 @@ from nightseg.predict.result import Result
 from nightseg.predict.sizing import MAX_UNTILED_PIXELS, AskedSize, SizeLike, parse_size, seen_size
 from nightseg.predict.smoothing import Smoother
 from nightseg.predict.tiles import blend, tile_windows
-from nightseg.progress import cores, threaded
 from nightseg.runtimes.base import Runtime
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ class Segmenter:
 
     @property
     def classes(self) -> list[str]:
+        """The class names, in the order of a mask's values."""
         return list(self.card.classes)
 
     @property
@@ -208,15 +209,8 @@ class Segmenter:
     def _finished(self, frames: Iterable[_Frame]) -> Iterator[Result]:
         """Results with their masks. A frame that cannot be read is raised after the results before it."""
         faults: list[NightsegError] = []
-
-        def until_fault() -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
-            try:
-                for pixels, transparent in frames:
-                    yield transparent, pixels
-            except NightsegError as error:
-                faults.append(error)
-
-        for transparent, result in self.predict_tagged(until_fault()):
+        tagged = ((transparent, pixels) for pixels, transparent in frames)
+        for transparent, result in self.predict_tagged(until_error(tagged, faults)):
             result.ignore(transparent)
             _ = result.mask
             yield result

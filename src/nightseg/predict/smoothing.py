@@ -1,4 +1,4 @@
-"""Steady video: each pixel's probabilities are averaged over the frames in which the same thing was seen."""
+"""Temporal smoothing: each pixel's probabilities are averaged over the frames in which the same thing was seen."""
 
 from dataclasses import dataclass, replace
 

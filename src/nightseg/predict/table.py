@@ -19,7 +19,7 @@ from nightseg.predict.outputs import OutputFolder
 from nightseg.predict.result import Result
 
 TABLE = "frames.csv"
-# The table's maker, and its checksums before and after the last row: a killed process may stop between the two.
+# The model's digest, and its checksums before and after the last row: a killed process may stop between the two.
 _RECORD = f"{MARKER}-table"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
@@ -48,9 +48,10 @@ class FrameTable:
         self._started = False
         self._table: IO[bytes] | None = None
         self._earlier: IO[str] | None = None
-        maker, *self._checksums = self._record_path.read_text().split() or [""] if self._record_path.is_file() else [""]
-        self._same_maker = maker == folder.maker
-        if maker and not self._same_maker:
+        record = self._record_path.read_text().split() if self._record_path.is_file() else []
+        model_digest, *self._checksums = record or [""]
+        self._same_model = model_digest == folder.model_digest
+        if model_digest and not self._same_model:
             if self._is_users():
                 raise NightsegError(
                     f"{self._path} comes from another model and has been changed since, so the results there are not "
@@ -87,7 +88,7 @@ class FrameTable:
             self._folder.kept.append(self._path)
             return
         is_ascii = "".join([*self._header, *self._reached]).isascii()
-        if self._same_maker and self._path.exists():
+        if self._same_model and self._path.exists():
             self._earlier = self._files.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline=""))  # noqa: SIM115
             with self._path.open(encoding="utf-8", newline="") as earlier:
                 is_ascii &= earlier.read(1).isascii()
@@ -113,7 +114,7 @@ class FrameTable:
             before = self._content.hexdigest()
             self._content.update(line)
             self._record.seek(0)
-            self._record.write(f"{self._folder.maker} {before} {self._content.hexdigest()}\n".encode())
+            self._record.write(f"{self._folder.model_digest} {before} {self._content.hexdigest()}\n".encode())
             self._table.write(line)
 
 

@@ -1,7 +1,7 @@
 """One run of `segment`: from each input through the model to its files. Reading, the model and writing overlap."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ import numpy as np
 from nightseg.data.live import LiveSource
 from nightseg.data.pictures import read_with_transparency
 from nightseg.data.video import MAX_SIDE, VideoFrame, VideoHeader, VideoWriter, count_frames, describe_video
-from nightseg.errors import NightsegError
+from nightseg.errors import NightsegError, until_error
+from nightseg.parallel import threaded
 from nightseg.predict.annotations import Annotated, Annotator
 from nightseg.predict.clips import segment_clip
 from nightseg.predict.data_set import DataSetWriter, safe_name
-from nightseg.predict.formats import Writer
+from nightseg.predict.formats.base import Writer
 from nightseg.predict.jobs import Job, read_all
 from nightseg.predict.outputs import OutputFolder
 from nightseg.predict.overlays import Legend, Style, draw_overlay
@@ -28,7 +29,7 @@ from nightseg.predict.result import Result
 from nightseg.predict.segmenter import Segmenter
 from nightseg.predict.table import FrameTable, Row
 from nightseg.predict.timeline import Timeline
-from nightseg.progress import threaded, track
+from nightseg.progress import track
 
 _LIVE_HEADER = VideoHeader(frames=0, rate=Fraction(25), pixel_aspect=Fraction(1))
 
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutputOptions:
     """What to write. The writers are by subfolder, and `video_style` is None if videos get no overlay."""
 
     picture_writers: dict[str, Writer]
@@ -60,14 +61,14 @@ class _Done:
     candidate: Result | None = None
 
 
-class Run:
-    """`close` completes the files that cover all inputs, with whatever was finished."""
+class Pipeline:
+    """Takes each input through the model to its files. `close` completes the files that cover all inputs."""
 
-    def __init__(self, model: Segmenter, jobs: Sequence[Job], folder: OutputFolder, wanted: Wanted) -> None:
-        self._model, self._folder, self._wanted = model, folder, wanted
+    def __init__(self, model: Segmenter, jobs: Sequence[Job], folder: OutputFolder, options: OutputOptions) -> None:
+        self._model, self._folder, self._options = model, folder, options
         self._table = FrameTable(folder, jobs, model.classes)
-        self._data_set = DataSetWriter(folder, wanted.annotator) if wanted.annotator else None
-        self._picker: Picker[tuple[Job, str]] | None = Picker(wanted.pick) if wanted.pick else None
+        self._data_set = DataSetWriter(folder, options.annotator) if options.annotator else None
+        self._picker: Picker[tuple[Job, str]] | None = Picker(options.pick) if options.pick else None
         self.has_results = False
 
     def segment_pictures(self, jobs: Sequence[Job], failures: list[str]) -> None:
@@ -78,32 +79,26 @@ class Run:
         def finish(done: tuple[tuple[Job, np.ndarray | None], Result]) -> _Done:
             (job, transparent), result = done
             result.ignore(transparent)
-            return self._finish(job, job.name, result, self._wanted.picture_writers)
+            return self._finish(job, job.name, result, self._options.picture_writers)
 
         pictures = (((job, transparent), pixels) for job, (pixels, transparent) in read_all(jobs, read, failures))
         _in_order(self._record, threaded(finish, self._model.predict_tagged(pictures)), "Segmenting", len(jobs))
 
     def segment_clip(self, job: Job) -> None:
         """After Ctrl-C or a fault, the frames so far are kept."""
-        folder, wanted, source, classes = self._folder, self._wanted, job.source, self._model.card.class_list
+        folder, options, source, classes = self._folder, self._options, job.source, self._model.card.class_list
         header = _LIVE_HEADER if isinstance(source, LiveSource) else describe_video(source)
         video_name, timeline = f"{job.name}.mp4", Timeline(classes)
         video_path = folder.path / "overlays" / video_name
-        style = wanted.video_style if wanted.video_style and not folder.keeps(video_path) else None
-        legend = Legend(classes, style) if style and wanted.legend else None
+        style = options.video_style if options.video_style and not folder.keeps(video_path) else None
+        legend = Legend(classes, style) if style and options.legend else None
         faults: list[NightsegError] = []
-
-        def until_fault(clip: Iterable[tuple[VideoFrame, Result]]) -> Iterator[tuple[VideoFrame, Result]]:
-            try:
-                yield from clip
-            except NightsegError as error:
-                faults.append(error)  # held back until the frames before it are written
 
         def finish(done: tuple[VideoFrame, Result]) -> tuple[_Done, VideoFrame, np.ndarray | None]:
             frame, result = done
             _fit_to_stored(result, frame.pixels)
             overlay = draw_overlay(result.picture, result.mask, classes, style) if style else None
-            return self._finish(job, f"{job.frames}/{frame.index:06}", result, wanted.frame_writers), frame, overlay
+            return self._finish(job, f"{job.frames}/{frame.index:06}", result, options.frame_writers), frame, overlay
 
         def record(finished: tuple[_Done, VideoFrame, np.ndarray | None]) -> None:
             done, frame, overlay = finished
@@ -130,8 +125,8 @@ class Run:
                 sound = source if isinstance(source, Path) else None
                 video = open_files.enter_context(closing(VideoWriter(partial, header.rate, header.pixel_aspect, sound)))
             try:
-                with closing(segment_clip(self._model, source, wanted.smooth, wanted.realtime)) as clip:
-                    results = until_fault(clip)
+                with closing(segment_clip(self._model, source, options.smooth, options.realtime)) as clip:
+                    results = until_error(clip, faults)
                     # Threads would hold a live frame back until the next ones came.
                     live = isinstance(source, LiveSource)
                     finished = (finish(one) for one in results) if live else threaded(finish, results)
@@ -150,7 +145,7 @@ class Run:
             raise faults[0]
         self._table.finish(job)
         if not self._picker:
-            for subfolder in wanted.frame_writers:
+            for subfolder in options.frame_writers:
                 folder.remove_frames(job, subfolder, timeline.frames)
 
     def close(self) -> None:
@@ -166,7 +161,7 @@ class Run:
         count = 0
         for (job, name), result in picker.picked():
             # The plain layout pairs a mask with its picture by name.
-            annotated = self._write(job, safe_name(name), result, self._wanted.picture_writers)
+            annotated = self._write(job, safe_name(name), result, self._options.picture_writers)
             if self._data_set and annotated:
                 self._data_set.add(annotated)
                 count += 1

@@ -74,7 +74,7 @@ class BundledRuntime(OnnxRuntime):
 
 
 def _weight_bits() -> int:
-    """8, or 7 on an x86 processor without VNNI, whose sums of two products saturate at 16 bits. It is tried out."""
+    """8, or 7 if a trial product saturates at 16 bits, as it does on x86 processors without VNNI."""
 
     def derive() -> list[bytes]:
         from nightseg.runtimes.quantising import summing_graph

@@ -1,14 +1,14 @@
 """Where networks run, and in what precision."""
 
 import logging
-import os
 import re
 import warnings
 
 import torch
 
 from nightseg.errors import NightsegError, UsageError
-from nightseg.progress import allowed_cores
+from nightseg.launcher import local_rank
+from nightseg.parallel import allowed_cores
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,7 @@ if torch.get_num_threads() > allowed_cores():
 def choose_device(name: str | None = None) -> torch.device:
     """The named device; else this process's CUDA GPU, Apple's GPU or the CPU. A bare "cuda" is this process's GPU."""
     if name in (None, "cuda") and (gpus := usable_gpus()):
-        rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
-        return torch.device("cuda", gpus[rank % len(gpus)])
+        return torch.device("cuda", gpus[local_rank() % len(gpus)])
     if name is None:
         if torch.cuda.is_available():
             log.warning("%s Running on the CPU.", _unsupported(0))

@@ -21,7 +21,7 @@ Weights = dict[str, np.ndarray]
 
 
 def read_graph(path: Path, name: str) -> onnx.ModelProto:
-    """It never follows a reference to another file."""
+    """Load an ONNX file, without following its references to other files."""
     if path.stat().st_size > MAX_ONNX_BYTES:
         raise NightsegError(f"{name} is over 2 GB, so it is not an ONNX file that nightseg wrote. Check the path.")
     try:

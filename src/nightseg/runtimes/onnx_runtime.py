@@ -12,7 +12,7 @@ import numpy as np
 from nightseg.card import Card
 from nightseg.data.pictures import white_level
 from nightseg.errors import NightsegError
-from nightseg.progress import cores
+from nightseg.parallel import cores
 from nightseg.runtimes.base import Runtime
 from nightseg.runtimes.providers import CPU_PROVIDER, Gpu, choose_gpu
 
@@ -48,7 +48,7 @@ class OnnxRuntime(Runtime):
         self._running = threading.Lock() if self._gpu and self._gpu.is_directml else nullcontext()
 
     def _open(self, threads: int) -> Sessions:
-        """It also sets `_weight_bytes`."""
+        """Open a session for each stage, and set `_weight_bytes`."""
         raise NotImplementedError
 
     @property

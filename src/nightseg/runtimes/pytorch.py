@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class TorchRuntime(Runtime):
-    """It takes `network` over, and folds it for speed. That stays a plain module from RGB in [0, 1] to logits."""
+    """It changes `network` in place, folding its batch norms and adapters for speed."""
 
     def __init__(self, network: Network, card: Card, float32: bool = False) -> None:
         self.network, self.card = fold_(network), card

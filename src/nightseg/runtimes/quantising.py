@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nightseg.progress import cores
+from nightseg.parallel import cores
 from nightseg.runtimes.onnx_graphs import LOGITS, PLANES, RUNTIME_DOMAIN, Weights, ancestors, part_between
 from nightseg.runtimes.onnx_runtime import open_session
 

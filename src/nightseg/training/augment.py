@@ -48,8 +48,8 @@ def _random_count(share: float, total: int) -> int:
 
 
 def jitter(rgb: Tensor, settings: Augment) -> Tensor:
-    def factor(spread: float) -> Tensor:
-        return uniform(rgb, 1 - spread, 1 + spread)
+    def factor(strength: float) -> Tensor:
+        return uniform(rgb, 1 - strength, 1 + strength)
 
     if settings.brightness:
         rgb = (rgb * factor(settings.brightness)).clamp(0, 1)

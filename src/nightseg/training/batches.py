@@ -64,7 +64,7 @@ class Sampler:
         return torch.from_numpy(rgb), torch.from_numpy(np.stack([crop.labels for crop in crops]))
 
     def alone(self, crop: Size, seed: int) -> "Sampler":
-        """One that draws single crops of another size, the same in every process."""
+        """A sampler of single crops of another size, which are the same in every process."""
         return replace(self, crop=crop, batch=1, seed=(seed, 2), rank=0, processes=1)
 
     def crop_numbered(self, number: int) -> Crop:

@@ -11,7 +11,8 @@ from lightning.fabric.strategies import DDPStrategy
 
 from nightseg import ranks
 from nightseg.errors import UsageError
-from nightseg.progress import cores
+from nightseg.launcher import LaunchedJob, launched_job
+from nightseg.parallel import cores
 from nightseg.runtimes.devices import choose_device, usable_gpus
 
 
@@ -21,7 +22,7 @@ def launch(device: str | None = None, devices: int = 1) -> Fabric:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.ERROR)
     logging.getLogger("lightning.fabric.utilities.rank_zero").setLevel(logging.ERROR)
     logging.getLogger("lightning.fabric.utilities.distributed").setLevel(logging.ERROR)
-    job, place = ranks.launched_job(), choose_device(device)
+    job, place = launched_job(), choose_device(device)
     nodes, devices = (job.processes, 1) if job else (1, devices)
     several = nodes * devices > 1
     if place.type == "mps" and several:
@@ -69,7 +70,7 @@ class _LaunchedProcess(ClusterEnvironment):
     Fabric's own environments need equally many processes on every node, each of which sees all the node's GPUs.
     """
 
-    def __init__(self, job: ranks.Job) -> None:
+    def __init__(self, job: LaunchedJob) -> None:
         self._job = job
 
     @property
@@ -86,7 +87,7 @@ class _LaunchedProcess(ClusterEnvironment):
 
     @staticmethod
     def detect() -> bool:
-        return ranks.launched_job() is not None
+        return launched_job() is not None
 
     def world_size(self) -> int:
         return self._job.processes

@@ -8,7 +8,7 @@ _RECENT_STEPS, _SPIKE_STEPS = 10, 5
 
 @dataclass
 class Divergence:
-    """The loss stayed above twice its starting level for a few steps, and in the end is not below half of it."""
+    """A run diverged if its loss stays above twice its starting level for a few steps, and ends above half of it."""
 
     start: float = 0.0
     recent: list[float] = field(default_factory=list)

@@ -99,7 +99,7 @@ class RunFolder:
             partial.write_bytes(buffer.getbuffer())
 
     def record(self, step: int, values: Mapping[str, float]) -> None:
-        if ranks.position()[0]:
+        if ranks.rank():
             return
         if self._curves is None:
             from torch.utils.tensorboard import SummaryWriter

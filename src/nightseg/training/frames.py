@@ -28,7 +28,7 @@ class FrameStore:
     ) -> None:
         self._folder, self._size_for, self._reload = folder, size_for, reload
         self._memory: dict[int, Pair] = {}
-        self._memory_left = 0 if ranks.position()[1] > 1 else _MEMORY_BYTES  # other processes can read only the disk
+        self._memory_left = 0 if ranks.world_size() > 1 else _MEMORY_BYTES  # other processes can read only the disk
         folder.mkdir(parents=True, exist_ok=True)
 
     def put(self, index: int, picture: np.ndarray, mask: np.ndarray | None = None) -> Pair:
@@ -78,5 +78,5 @@ def _typical_size(dataset: Dataset) -> Size | None:
         try:
             sizes.append(upright_size(dataset.frames[index].picture))
         except NightsegError:
-            continue  # the survey names it
+            continue  # `survey` reports it
     return sorted(sizes, key=np.prod)[len(sizes) // 2] if sizes else None

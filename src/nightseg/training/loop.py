@@ -19,7 +19,8 @@ from torch import Tensor
 
 from nightseg.errors import NightsegError
 from nightseg.model.store import borrowed_encoders, own_state
-from nightseg.progress import bar, console, threaded
+from nightseg.parallel import threaded
+from nightseg.progress import bar, console
 from nightseg.runtimes.devices import prefers_bfloat16
 from nightseg.training.divergence import Divergence
 from nightseg.training.objective import Objective
@@ -109,7 +110,7 @@ class Loop:
         origin, saved, tenths = time.monotonic() - progress.seconds, progress.seconds, 0
         with _stop_request() as stop, bar("Training", 1.0) as update:
             while True:
-                progress.seconds, stopping = self._agree(time.monotonic() - origin, stop.is_set())
+                progress.seconds, stopping = self._synchronise(time.monotonic() - origin, stop.is_set())
                 done = self._share_done()
                 if done >= 1:
                     self._refuse_diverged()
@@ -138,8 +139,8 @@ class Loop:
         available = max(60 * self.recipe.minutes - progress.setup_seconds, 1e-9)
         return (progress.seconds - progress.setup_seconds) / available if progress.step else 0.0
 
-    def _agree(self, seconds: float, stopping: bool) -> tuple[float, bool]:
-        """Every process must take the same decisions, or some would wait for ever."""
+    def _synchronise(self, seconds: float, stopping: bool) -> tuple[float, bool]:
+        """The slowest process's time, and whether any must stop. All must decide alike, or some would hang."""
         if self.fabric.world_size == 1:
             return seconds, stopping
         own = torch.tensor(

@@ -17,7 +17,7 @@ from nightseg.training.settings import BUDGETS, dotted
 
 log = logging.getLogger(__name__)
 
-_FREE_KEYS = ("name", "about", *BUDGETS, "checkpoint_seconds", "cache.folder")
+_MAY_CHANGE = ("name", "about", *BUDGETS, "checkpoint_seconds", "cache.folder")
 # Two versions of a decoder may differ by this many levels.
 _TOLERANCE = 2
 
@@ -38,7 +38,7 @@ def is_finished(folder: RunFolder, stored: Recipe, recipe: Recipe) -> bool:
 
 def refuse_changed_recipe(stored: Recipe, recipe: Recipe, folder: RunFolder) -> None:
     before, now = dotted(stored), dotted(recipe)
-    changed = [key for key in before if key not in _FREE_KEYS and before[key] != now[key]]
+    changed = [key for key in before if key not in _MAY_CHANGE and before[key] != now[key]]
     if stored.name != recipe.name and {stored.name, recipe.name} <= recipes().keys():
         changed = ["recipe"]
     if changed:

@@ -1,23 +1,18 @@
-"""One run from start to end: check the data, build, train, score, and write the folder."""
+"""One run from start to end: build, load the data, train, score, and write the folder."""
 
 import logging
-import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from lightning.fabric import Fabric
 from msgspec.structs import replace
 
 from nightseg import ranks
 from nightseg.card import Card
 from nightseg.data.dataset import Dataset, evenly_spaced
-from nightseg.data.label_space import LabelSpace
-from nightseg.data.matching import check_class_map, match_classes
-from nightseg.errors import NightsegError, UsageError
 from nightseg.evaluation.report import write_report
 from nightseg.evaluation.scoring import Scored, score
 from nightseg.model.store import read_model, write_model
@@ -27,14 +22,13 @@ from nightseg.predict.segmenter import Segmenter
 from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.assembly import assemble, short_name
 from nightseg.training.folder import RunFolder
-from nightseg.training.frames import FrameStore
 from nightseg.training.guard import Guard
+from nightseg.training.loading import load_data
 from nightseg.training.loop import Diverged, Hooks, Loop, Progress
-from nightseg.training.methods import METHODS, Method, Setup
+from nightseg.training.methods import METHODS, Method
 from nightseg.training.parents import Parents
-from nightseg.training.recipe import Recipe, SourceSettings
+from nightseg.training.recipe import Recipe
 from nightseg.training.resuming import fingerprint, refuse_changed_data, refuse_changed_recipe
-from nightseg.training.sources import RENDERED_DAY, checked_pixels, footage_source, labelled_source
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +53,10 @@ class Run:
         self.recipe = replace(self.recipe, model=card.spec)
         if stored := folder.stored_recipe():
             refuse_changed_recipe(stored, self.recipe, folder)
-        setup, state = self._set_up(network.to(self.fabric.device), card, started), folder.read_state()
-        data = fingerprint(setup)
+        network = network.to(self.fabric.device)
+        teacher = self.parents.teacher
+        setup = load_data(self.recipe, network, card, folder, self.datasets, self.val, self.target, teacher, started)
+        state, data = folder.read_state(), fingerprint(setup)
         if state:
             refuse_changed_data(state, data, setup.card, folder)
         ranks.on_first(lambda: folder.write_recipe(self.recipe))
@@ -76,58 +72,21 @@ class Run:
         loop = self._loop(method, extras)
         if not method.rejected:
             self._train(loop, method, state, guard)
-        product = method.product
+        final = method.final_network
         if method.rejected and (start := self.parents.init):
-            product = read_model(start.path)[0]
-        self._finish(product, card, loop.progress, {"rejected": method.rejected} | method.findings)
-
-    def _set_up(self, network: Network, card: Card, started: float) -> Setup:
-        """Match the class lists, which is quick, and only then read the frames."""
-        recipe, folder, datasets, val = self.recipe, self.folder, self.datasets, self.val
-        settings = recipe.sources or [SourceSettings()] * len(datasets)
-        if len(settings) != len(datasets):
-            raise UsageError(f"There are {len(datasets)} data sets, but weights or `sources` for {len(settings)}.")
-        named = [*datasets, *([val] if val else [])]
-        check_class_map(recipe.class_map, [*card.classes, *(name for one in named for name in one.classes.names)])
-        space = LabelSpace(card.classes)
-        tables = [self._table(space, one, own) for one, own in zip(datasets, settings, strict=True)]
-        if val:
-            match_classes(card.classes, val.classes.names, recipe.class_map)
-        if len(datasets) > 1:
-            log.info("The model learns %d classes: %s.", len(card.classes), ", ".join(card.classes))
-
-        sources = []
-        for number, (dataset, table, own) in enumerate(zip(datasets, tables, settings, strict=True)):
-            store = FrameStore(folder.scratch / f"source-{number}", card.working_size, dataset.load)
-            weight = own.weight or math.sqrt(len(dataset))
-            sources.append(labelled_source(dataset, table, weight, store, network.needs_colour))
-        if val:
-            ranks.on_first(lambda: checked_pixels(val, network.needs_colour))
-        footage, teacher = None, self.parents.teacher
-        if self.target:
-            seen_by = METHODS[recipe.objective].footage_card(recipe, card, teacher.card if teacher else None, datasets)
-            footage = footage_source(self.target, folder.scratch / "target", seen_by.working_size)
-        cache = Path(recipe.cache.folder or folder.cache)
-        return Setup(recipe, network, card, space, folder.scratch, cache, datasets, sources, footage, teacher, started)
-
-    def _table(self, space: LabelSpace, dataset: Dataset, settings: SourceSettings) -> np.ndarray:
-        try:
-            return space.add(dataset, self.recipe.class_map, settings.complete or dataset.partial)
-        except NightsegError:
-            if dataset.name == str(RENDERED_DAY):
-                raise UsageError("This model has classes of its own, so give its labelled day DATA too.") from None
-            raise
+            final = read_model(start.path)[0]
+        self._finish(final, card, loop.progress, {"rejected": method.rejected} | method.findings)
 
     def _loop(self, method: Method, extras: dict[str, Any]) -> Loop:
         folder, card, val = self.folder, method.setup.card, self.val
 
         def save(state: dict[str, Any]) -> None:
             folder.write_state(state | extras)
-            write_model(folder.model, method.product, card)
+            write_model(folder.model, method.final_network, card)
 
         def validate() -> float:
             assert val is not None
-            return self._score(method.product, card, val, _CURVE_FRAMES).score.miou
+            return self._score(method.final_network, card, val, _CURVE_FRAMES).score.miou
 
         hooks = Hooks(lambda state: ranks.on_first(lambda: save(state)), validate if val else None, folder.record)
         return Loop(self.fabric, method, sum(map(len, self.datasets)), hooks)
@@ -143,15 +102,15 @@ class Run:
             if not guard:
                 raise
             method.rejected = "its loss turned NaN or infinite, which a lower optimiser.rate may avoid"
-        if minutes and loop.progress.setup_seconds > 60 * method.usual_setup_share * minutes:
+        if minutes and loop.progress.setup_seconds > 60 * method.expected_setup_share * minutes:
             log.warning(
                 "Getting ready took most of the time, which left %d steps. Give more --minutes.", loop.progress.step
             )
-        method.judge()
+        method.summarise()
         if guard and not method.rejected:
-            method.rejected, method.findings["checks"] = guard.verdict(method.product)
+            method.rejected, method.findings["checks"] = guard.verdict(method.final_network)
             if method.rejected:
-                ranks.on_first(lambda: write_model(self.folder.rejected_model, method.product, setup.card))
+                ranks.on_first(lambda: write_model(self.folder.rejected_model, method.final_network, setup.card))
         if method.rejected:
             log.warning("Adaptation did harm: %s. The unadapted model is kept.", method.rejected)
 

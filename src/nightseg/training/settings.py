@@ -25,7 +25,7 @@ _FORMAT_1 = {"format": 1, "model.statistics": "imagenet", "loss.points": None, "
 
 @dataclass(frozen=True)
 class Request:
-    """What a command was asked, from the weakest word to the strongest.
+    """What a command was asked, with each field overriding those before it.
 
     `base` is the command's own recipe, `named` is `--recipe`, `implied` is what the command sets in any recipe, and
     `settings` are the flags. A resumed run starts from its `stored` recipe instead.

@@ -86,7 +86,7 @@ def checked_pixels(
 
 
 def picture_source(place: Path, folder: Path, size_for: Callable[[int, int], Size]) -> Source:
-    """Frames without labels, spread evenly over a folder or video."""
+    """Frames without labels, taken at even steps from a folder or video."""
     store = FrameStore(folder, size_for)
 
     def read() -> np.ndarray:

@@ -35,9 +35,10 @@ Data = PathLike | Sequence[PathLike]
 
 
 class Options(TypedDict, total=False):
-    """What all four commands take. `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`.
+    """The keyword arguments that `train`, `adapt`, `teach` and `distil` share, named after their flags.
 
-    `weights` has one number for each data set, and `class_map` matches their classes as it does in `evaluate`.
+    `settings` is `{"optimiser.rate": 1e-3}` or `["optimiser.rate=1e-3"]`, as with `--set`. `weights` has one number for
+    each data set, and `class_map` is the file or mapping of `--map`. `report=False` skips the run's report.
     """
 
     val: PathLike | None

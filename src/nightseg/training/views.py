@@ -11,6 +11,7 @@ from torch import Tensor
 
 from nightseg import ranks
 from nightseg.card import SHORTEST_SIDE
+from nightseg.evaluation.metrics import class_counts, class_iou
 from nightseg.nn.encoders import resize
 from nightseg.runtimes.pytorch import TorchRuntime, to_tensor
 from nightseg.training.batches import Sampler, epoch_order
@@ -82,9 +83,8 @@ class EncodedFrames:
             stored += sum(tensor.nbytes for tensor in tensors.values())
             if stored > _MOST_BYTES:
                 break
-        table = confusion.reshape(classes, classes)
-        union = table.sum(0) + table.sum(1) - table.diagonal()
-        return position + 1, 100 * table.diagonal() / np.where(union >= _FEWEST_PIXELS, union, np.nan)
+        counts = class_counts(confusion.reshape(classes, classes))
+        return position + 1, np.where(counts.max(0) >= _FEWEST_PIXELS, np.nan_to_num(class_iou(counts)), np.nan)
 
 
 def features_of(batch: Mapping[str, Tensor], name: str, view: int) -> list[Tensor]:

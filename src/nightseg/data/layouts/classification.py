@@ -100,7 +100,7 @@ def _sample(path: Path) -> _Sample | None:
                 flat = bool(changes.sum() <= 0.25 * changes.size and (indices or lone.sum() <= 0.25 * changes.sum()))
             return _Sample(number, image.size, image.mode, flat)
     except NightsegError:
-        return None  # the survey names it
+        return None  # `survey` reports it
 
 
 def aloi(root: Path) -> Splits:

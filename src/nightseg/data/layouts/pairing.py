@@ -18,7 +18,7 @@ from nightseg.data.pictures import is_picture, opened, upright_size
 from nightseg.data.stamps import read_marker, read_stamp
 from nightseg.errors import NightsegError
 from nightseg.files import subfolders, walk
-from nightseg.progress import threaded
+from nightseg.parallel import threaded
 
 Splits = dict[str, Callable[[], Dataset]]
 Keyed = Iterable[tuple[str, Path]]
@@ -138,7 +138,7 @@ def resolve_binary(dataset: Dataset, all_masks: Iterable[Path]) -> Dataset:
         try:
             seen.update(values_in(open_mask(path)))
         except NightsegError:
-            continue  # the survey names it
+            continue  # `survey` reports it
         if seen - {0, IGNORE}:
             return dataset
     if IGNORE in seen:
@@ -170,7 +170,7 @@ def sample_masks(paths: Sequence[Path], count: int = 5) -> Iterator[StoredMask]:
         try:
             yield open_mask(paths[index])
         except NightsegError:
-            continue  # the survey names it
+            continue  # `survey` reports it
 
 
 def leave_out_wrong_sizes(dataset: Dataset) -> None:
@@ -196,7 +196,7 @@ def _size_mismatch(frame: Frame) -> str | None:
             if label is None or label == picture:
                 return None
     except NightsegError:
-        return None  # the survey names it
+        return None  # `survey` reports it
     return describe_sizes(frame, label or picture, picture)
 
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 # From RGB, invariant, scale, k and padding to the output.
 Reference = Callable[[Tensor, str, Tensor, float, Padding], Tensor]
 
-_TOLERANCE = 5e-3  # of the output, whose spread is 1
+_TOLERANCE = 5e-3  # of the output, whose standard deviation is 1
 _SLOPE_TOLERANCE = 0.02  # of the gradient
 # Triton compiles a kernel for each device, invariant, padding and wish for the slope.
 _matched: set[tuple[torch.device, str, Padding, bool]] = set()

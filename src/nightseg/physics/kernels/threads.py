@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numba
 import torch
 
-from nightseg.progress import allowed_cores
+from nightseg.parallel import allowed_cores
 
 _SMALLEST_SHARE = 8192  # pixels; below this, waking a thread costs more than it saves
 _pool = threading.Lock()

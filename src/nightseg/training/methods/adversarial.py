@@ -19,7 +19,7 @@ from nightseg.training.recipe import Recipe
 
 
 class Adversarial(Method):
-    """Both players learn in one backward pass: the fooling term sees the discriminators' weights detached."""
+    """The network and its discriminators learn in one backward pass: the fooling loss detaches their weights."""
 
     adapts = takes_footage = needs_footage = True
     own_keys = ("adversarial", "target_size", "cache.folder", "footage.guard", "footage.judge")
@@ -53,22 +53,27 @@ class Adversarial(Method):
         settings, network = self.recipe.adversarial, self.network
         source = network.logits(self.lighting(batch["source"], batch["labels"]))
         target = network.logits(batch["target"])
-        fooling, telling = [], []
-        for level, critic in enumerate(self.discriminators):
+        fooling, domain_losses = [], []
+        for level, discriminator in enumerate(self.discriminators):
             day = network.enlarge(source[level].detach(), batch["source"].shape[2:]).softmax(1)
             night = network.enlarge(target[level], batch["target"].shape[2:]).softmax(1)
-            fixed = {name: weight.detach() for name, weight in critic.named_parameters()}
-            fooling.append(settings.weights[level] * self._domain_loss(functional_call(critic, fixed, night), False))
-            telling += [self._domain_loss(critic(day), False), self._domain_loss(critic(night.detach()), True)]
+            fixed = {name: weight.detach() for name, weight in discriminator.named_parameters()}
+            fooling.append(
+                settings.weights[level] * self._domain_loss(functional_call(discriminator, fixed, night), False)
+            )
+            domain_losses += [
+                self._domain_loss(discriminator(day), False),
+                self._domain_loss(discriminator(night.detach()), True),
+            ]
         return {
             "labels": self.label_loss(network, source, batch["labels"]),
             "fooling": torch.stack(fooling).sum(),
-            "discriminator": torch.stack(telling).sum() / 2,
+            "discriminator": torch.stack(domain_losses).sum() / 2,
         }
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        critics = torch.optim.Adam(self.discriminators.parameters(), self.recipe.adversarial.rate, betas=(0.9, 0.99))
-        return [*super().optimisers(), critics]
+        own = torch.optim.Adam(self.discriminators.parameters(), self.recipe.adversarial.rate, betas=(0.9, 0.99))
+        return [*super().optimisers(), own]
 
     def _domain_loss(self, logits: Tensor, is_target: bool) -> Tensor:
         wanted = torch.full_like(logits.float(), float(is_target))

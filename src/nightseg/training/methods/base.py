@@ -1,4 +1,4 @@
-"""What every training method is given, and what it must say of itself."""
+"""The base class of the training methods, and what each is given."""
 
 import math
 import time
@@ -83,7 +83,8 @@ class Setup:
         """The recipe's crops of frames that are stored at `size`. Each `stream` has its own random numbers."""
         recipe, size = self.recipe, size or self.card.size
         crop = size if recipe.crop is None else (min(recipe.crop[0], size[0]), min(recipe.crop[1], size[1]))
-        return Sampler(sources, crop, augment or recipe.augment, recipe.batch, (recipe.seed, stream), *ranks.position())
+        seed = recipe.seed, stream
+        return Sampler(sources, crop, augment or recipe.augment, recipe.batch, seed, ranks.rank(), ranks.world_size())
 
     def label_pixels(self) -> np.ndarray:
         """How many pixels each label has, with the sources weighed as they are drawn."""
@@ -97,10 +98,15 @@ class Setup:
 
 
 class Method(Objective):
-    """A way to train. A run calls `prepare`, then `batch` and `forward` for each step, then `judge`."""
+    """A way to train. A run calls `prepare`, then `batch` and `forward` for each step, then `summarise`.
+
+    Only `forward` must be written: it turns a batch into named losses. The default batch has the crops as `source`,
+    N×3×H×W RGB in [0, 1], and their `labels`. `self.lighting` augments them, and `self.label_loss` scores logits.
+    """
 
     # It changes a finished model, whose parts and classes stay.
     adapts: ClassVar[bool] = False
+    # What it cannot run without, and whether it accepts `--target` at all.
     needs_model: ClassVar[bool] = False
     needs_teacher: ClassVar[bool] = False
     takes_footage: ClassVar[bool] = False
@@ -111,7 +117,7 @@ class Method(Objective):
     own_keys: ClassVar[tuple[str, ...]] = ()
     ignored_keys: ClassVar[tuple[str, ...]] = ()
     # The share of a budget in minutes past which a run warns that getting ready left it little time.
-    usual_setup_share: ClassVar[float] = 0.5
+    expected_setup_share: ClassVar[float] = 0.5
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup.recipe)
@@ -122,7 +128,7 @@ class Method(Objective):
         self.chance_loss = math.log(len(setup.card.classes)) + setup.recipe.loss.dice
         # Why the starting model is kept, if it is.
         self.rejected: str | None = None
-        # What `judge` adds to the run's metrics.
+        # What `summarise` adds to the run's metrics.
         self.findings: dict[str, Any] = {}
 
     @classmethod
@@ -146,11 +152,11 @@ class Method(Objective):
     def batch(self, step: int) -> dict[str, Tensor]:
         return dict(zip(("source", "labels"), self.crops(step), strict=True))
 
-    def judge(self) -> None:
+    def summarise(self) -> None:
         """After the last step, fill `findings`."""
 
     @property
-    def product(self) -> Network:
+    def final_network(self) -> Network:
         """The network that the run delivers."""
         return self.network
 

@@ -33,7 +33,7 @@ class Cached(Method):
 
     own_keys = ("cache",)
     ignored_keys = ("optimiser.encoder_factor",)
-    usual_setup_share = 0.8
+    expected_setup_share = 0.8
     network: Plain
 
     def __init__(self, setup: Setup) -> None:
@@ -55,7 +55,7 @@ class Cached(Method):
             raise NightsegError("The cached method is for a segmenter on one frozen transformer without adapters.")
 
     def prepare(self, earlier: int | None) -> int:
-        seconds, most = self.setup.allowance(_ENCODING_SHARE, self.recipe.batch * ranks.position()[1], earlier)
+        seconds, most = self.setup.allowance(_ENCODING_SHARE, self.recipe.batch * ranks.world_size(), earlier)
         self._files = ranks.on_first(lambda: self._encode(seconds, min(most or np.inf, self.recipe.cache.crops)))
         log.info("Training on the features of %d crops.", len(self._files))
         return len(self._files)

@@ -99,7 +99,7 @@ class Corrections(HeadTuning):
     def optimisers(self) -> list[Any]:
         return [make_optimiser(one, self.recipe.optimiser) for one in (self.network, self.probe) if one is not None]
 
-    def judge(self) -> None:
+    def summarise(self) -> None:
         before, after, count = self._before, None, 0
         if self.probe is None:
             summary = (

@@ -28,7 +28,7 @@ class FrozenEncoder(Method):
     """It changes only a segmenter's head, and leaves batch norm's statistics as they are."""
 
     adapts = needs_model = takes_footage = True
-    usual_setup_share = 0.9
+    expected_setup_share = 0.9
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -25,7 +25,7 @@ _LEAST_DISAGREEMENT = 8.0
 
 
 class SelfTrain(FrozenEncoder):
-    """By day it learns the starting model's answers, which holds it still there better than the labels do.
+    """On day frames it learns the starting model's predictions, which prevents drift better than labels do.
 
     The batch is one encoded frame of each kind, and the result is the EMA, not a picked checkpoint.
     """
@@ -66,7 +66,7 @@ class SelfTrain(FrozenEncoder):
         return {name: part for frames in self._encoded for name, part in frames(step).items()}
 
     @property
-    def product(self) -> Network:
+    def final_network(self) -> Network:
         return self.average
 
     def forward(self, batch: Batch) -> Losses:
@@ -85,7 +85,7 @@ class SelfTrain(FrozenEncoder):
 
     @torch.no_grad()
     def after_step(self, share: float) -> None:
-        # Tied to the run's length: each time that the teacher is renewed, its errors feed back once more.
+        # The EMA's decay follows the run's length, so a longer run does not feed its own errors back more often.
         pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
         kept, new = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
         torch._foreach_lerp_(kept, new, 1 - math.exp(-self.recipe.footage.renewals * share))

@@ -20,7 +20,7 @@ class Supervised(Method):
         return losses
 
     def _drift(self, features: list[Tensor], day: Tensor) -> Tensor:
-        """How far the adapted encoder's view of a picture, even as night, is from the original's view of it by day."""
+        """The cosine distance from the features, even of a night crop, to the day crop's without adapters."""
         adapters = [module for module in self.network.modules() if isinstance(module, Adapter)]
         for adapter in adapters:
             adapter.active = False

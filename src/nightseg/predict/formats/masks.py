@@ -1,7 +1,6 @@
-"""The forms in which `segment` writes a result: nightseg's own masks, and those of the benchmarks."""
+"""Results as PNGs: nightseg's own masks, those of the benchmarks, overlays and confidence maps."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,20 +11,12 @@ from nightseg.data.masks import write_mask
 from nightseg.data.pictures import write_picture
 from nightseg.data.stamps import INDICES, LABEL_IDS, PICTURE, TRAIN_IDS
 from nightseg.errors import NightsegError
-from nightseg.predict.annotations import ANNOTATORS
+from nightseg.predict.formats.base import Writer
 from nightseg.predict.overlays import Style
 from nightseg.predict.result import Result
 from nightseg.predict.segmenter import Segmenter
 
 _UNLABELLED_ID = 0
-
-
-@dataclass(frozen=True)
-class Writer:
-    """Writes one PNG of a result. `form` goes into its stamp."""
-
-    form: str
-    write: Callable[[Path, Result], None]
 
 
 def overlay_writer(style: Style, legend: bool) -> Writer:
@@ -36,39 +27,27 @@ CONFIDENCE = Writer(
     PICTURE, lambda path, result: write_picture(path, (result.confidence * 65535).round().astype(np.uint16))
 )
 
-# A format gives the model to run, and a writer for each subfolder.
-Format = Callable[[Segmenter], tuple[Segmenter, dict[str, Writer]]]
 
-
-def _indices(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+def indices(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
     if len(model.classes) > IGNORE:
         raise NightsegError(f"A mask file holds at most {IGNORE} classes, and this model has {len(model.classes)}.")
     return model, {"masks": Writer(INDICES, lambda path, result: write_mask(path, result.mask, result.classes))}
 
 
-def _cityscapes(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+def cityscapes(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
     model = _in_cityscapes_classes(model)
     return model, {"masks": _id_writer(LABEL_IDS, model, CITYSCAPES_IDS, _UNLABELLED_ID)}
 
 
-def _acdc(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+def acdc(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
     model = _in_cityscapes_classes(model)
     return model, {"labelTrainIds": _id_writer(TRAIN_IDS, model, range(len(CITYSCAPES_NAMES)), IGNORE)}
 
 
-def _dark_zurich(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
+def dark_zurich(model: Segmenter) -> tuple[Segmenter, dict[str, Writer]]:
     # No pixel is declared invalid: the server derives that from the confidence, at each of its thresholds.
-    model, labels = _acdc(model)
+    model, labels = acdc(model)
     return model, labels | {"labelTrainIds_invalid": labels["labelTrainIds"], "confidence": CONFIDENCE}
-
-
-FORMATS: dict[str, Format] = {
-    "indices": _indices,
-    "cityscapes": _cityscapes,
-    "dark-zurich": _dark_zurich,
-    "acdc": _acdc,
-    **dict.fromkeys(ANNOTATORS, _indices),
-}
 
 
 def _in_cityscapes_classes(model: Segmenter) -> Segmenter:
