@@ -1,18 +1,10 @@
 # Each recipe states what differs from the defaults in recipe.py. docs/papers.md gives the sources of the papers' values.
 
 default:
-  about: Frozen DINOv2-S, a light head with a CIConv detail branch, and simulated night
+  about: What `train` uses; frozen DINOv2-S, a light head with a CIConv detail branch, and simulated night
 accurate:
-  about: The default recipe on DINOv2-B
+  about: The default recipe on DINOv2-B; not the bundled model of that name, which has DINOv2-L
   model: {encoder: vit_base_patch14_dinov2.lvd142m, stride: 14}
-resnet18:
-  about: ResNet-18 on RGB with the light head, as a baseline
-  model: {encoder: resnet18.a1_in1k}
-  augment: {night: 0}
-w-resnet18:
-  about: ResNet-18 on CIConv W with the light head, as a baseline
-  model: {encoder: resnet18.a1_in1k, input: W}
-  augment: {night: 0}
 student:
   about: A small convolutional network for real time; what `distil` trains
   model: {encoder: mobilenetv3_large_100.ra_in1k, input: log-rgb}
@@ -62,6 +54,16 @@ adapt:
   optimiser: {rate: 1.0e-3, encoder_factor: 0}
   loss: {class_balance: 0.25}
   augment: {rare: 0.5}
+
+# The papers' systems, from here on. First, the studies' baselines.
+resnet18:
+  about: ResNet-18 on RGB with the light head, as a baseline
+  model: {encoder: resnet18.a1_in1k}
+  augment: {night: 0}
+w-resnet18:
+  about: ResNet-18 on CIConv W with the light head, as a baseline
+  model: {encoder: resnet18.a1_in1k, input: W}
+  augment: {night: 0}
 
 # Ju, and the CIConv authors' code.
 refinenet: &refinenet
