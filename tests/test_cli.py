@@ -50,4 +50,7 @@ def test_mistakes_get_one_plain_message(line, status, message, cli, day, tmp_pat
 def test_check_and_recipes(cli):
     outcome = cli("check", SAMPLE / "day")
     assert (outcome.status, "plain layout, 6 pictures, 11 classes" in outcome.out) == (0, True)
-    assert [line.split()[0] for line in cli("recipes").out.splitlines()] == list(nightseg.recipes())
+    listed = dict(line.split(maxsplit=1) for line in cli("recipes").out.splitlines())
+    everyday = ["default", "accurate", "student", "adapt-teacher", "teach", "teacher-base", "teacher-large", "adapt"]
+    assert list(listed)[: len(everyday)] == everyday
+    assert listed["w-refinenet"] == "RefineNet on ResNet-101, CIConv W"

@@ -1,8 +1,12 @@
+from functools import partial
+
 import pytest
 from helpers import ROOT, write
 
 import nightseg
 from nightseg.errors import UsageError
+from nightseg.model.build import HEADS
+from nightseg.nn.refinenet import RefineNetHead
 from nightseg.training.optimisers import Plateau, rate_factor
 from nightseg.training.recipe import to_yaml
 from nightseg.training.settings import make_recipe, parse_settings, recipe_content
@@ -68,11 +72,12 @@ def test_the_papers_schedules():
 
 
 @pytest.mark.parametrize("name", nightseg.recipes())
-def test_every_recipe_runs_through_the_command_line(name, day, night, tmp_path, cli):
+@pytest.mark.slow
+def test_every_recipe_runs_through_the_command_line(name, day, night, tmp_path, cli, monkeypatch):
     model = recipe(name).model
     small = ["--set", "size=[64,96]", "--set", "batch=2"]
-    if "refinenet" in name:  # its decoder alone has 60 million weights; test_networks and the adaptation study train it
-        small += ["--set", "model.head=light"]
+    # At its own width, which test_networks counts, this decoder has 60 million weights.
+    monkeypatch.setitem(HEADS, "refinenet", partial(RefineNetHead, width=16))
     if name != "default":
         encoder = (
             "fc-densenet56"
@@ -87,4 +92,6 @@ def test_every_recipe_runs_through_the_command_line(name, day, night, tmp_path, 
     target = ["--target", night / "images"] if "adaptsegnet" in name else []
     outcome = cli("train", day, "--out", tmp_path, "--recipe", name, "--steps", 2, *small, *target)
     assert outcome.status == 0, outcome.err
-    assert nightseg.load(tmp_path).segment(night / "images/0.png").mask.shape == (96, 128)
+    trained = nightseg.load(tmp_path)
+    assert trained.segment(night / "images/0.png").mask.shape == (96, 128)
+    assert any(isinstance(part, RefineNetHead) for part in trained.network.modules()) == ("refinenet" in name)

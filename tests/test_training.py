@@ -1,6 +1,8 @@
 import json
 import logging
+import math
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from nightseg import NightsegError
 from nightseg.training.batches import Sampler
 from nightseg.training.frames import FrameStore
 from nightseg.training.methods.self_train import nothing_to_gain
+from nightseg.training.methods.supervised import Supervised
 from nightseg.training.recipe import Augment
 from nightseg.training.sources import Source
 
@@ -42,11 +45,17 @@ def test_a_run_learns_and_leaves_a_whole_folder(run):
     assert nightseg.load(run).card.scores == {nightseg.load(run).card.trained_on: curve[-1]}
 
 
-def test_minutes_fit_the_whole_schedule(day, tmp_path):
-    nightseg.train(day, tmp_path, settings=TINY, minutes=0.04, report=False)
-    state = torch.load(tmp_path / "resume.pt")
-    assert metrics(tmp_path)["seconds"] >= 2.4
-    assert metrics(tmp_path)["steps"] == 1 or state["optimisers"][0]["param_groups"][0]["lr"] < 0.005
+def test_minutes_fit_the_whole_schedule(day, tmp_path, monkeypatch):
+    """On a clock by which getting ready takes 2 s and a step 0.25 s, six seconds hold 16 steps."""
+    clock = SimpleNamespace(now=100.0, monotonic=lambda: clock.now)
+    for module in ("start", "loop"):
+        monkeypatch.setattr(f"nightseg.training.{module}.time", clock)
+    monkeypatch.setattr(Supervised, "prepare", lambda *_: setattr(clock, "now", clock.now + 2))
+    monkeypatch.setattr(Supervised, "after_step", lambda *_: setattr(clock, "now", clock.now + 0.25))
+    nightseg.train(day, tmp_path, settings=TINY, minutes=0.1, report=False)
+    assert [metrics(tmp_path)[key] for key in ("setup_seconds", "steps", "seconds")] == [2, 16, 6]
+    last_rate = torch.load(tmp_path / "resume.pt")["optimisers"][0]["param_groups"][0]["lr"]
+    assert last_rate == pytest.approx(0.01 * (1 + math.cos(math.pi * 15 / 16)) / 2)
 
 
 @pytest.mark.parametrize(("count", "batch"), [(1, 1), (5, 4), (3, 8)])
@@ -135,6 +144,7 @@ def test_a_classifier_trains_on_an_invariant_and_starts_a_segmenter(day, tmp_pat
     torch.testing.assert_close(weights(tmp_path / "run")[STEM], weights(tmp_path / "classifier")[STEM])
 
 
+@pytest.mark.slow
 def test_a_fused_model_is_one_file_that_every_command_takes(run, day, night, tmp_path):
     copy = shutil.copytree(run, tmp_path / "expert")
     nightseg.train(
