@@ -187,7 +187,7 @@ def study(
     name: Annotated[str, Argument(metavar="NAME", help="retrieval, robustness, dlinv, segmentation or adaptation.")],
     out: o.Out,
     data: Annotated[Path | None, Option(metavar="DIR", help="A folder that holds data sets by name.")] = None,
-    scale: Annotated[str, Option(help="smoke, small, night or paper.")] = "small",
+    scale: Annotated[str, Option(metavar="NAME", help="smoke, small, night or paper.")] = "small",
     device: o.Device = None,
     encoders: o.Encoders = None,
 ) -> None:

@@ -15,14 +15,20 @@ from nightseg.progress import track
 
 @dataclass(frozen=True)
 class Survey:
-    """`pixels` counts each class in each frame; `brightness` is each frame's mean, from 0 to 1."""
+    """What `check` found in one split of a data set."""
 
     dataset: Dataset
+    """It has the `name`, `layout` and `classes`."""
     pixels: np.ndarray
+    """Frames × classes: how many pixels each class has in each frame."""
     brightness: np.ndarray
+    """Each frame's mean, from 0 to 1."""
     grey_frames: int
+    """How many frames have no colour."""
     faults: list[str]
+    """What would stop a run."""
     notes: list[str]
+    """Decisions that were taken, such as leaving a frame out."""
 
 
 def survey(dataset: Dataset, keep: Callable[[int, np.ndarray, np.ndarray], object] | None = None) -> Survey:

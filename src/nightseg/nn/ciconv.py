@@ -16,11 +16,9 @@ _GPU_CHECK_INTERVAL = 16
 class CIConv2d(nn.Module):
     """Colour-invariant edges with a learnt scale: N×3×H×W RGB in [0, 1] to N×1×H×W, standardised per image.
 
-    Args:
-        invariant: "E", "W", "C", "N" or "H".
-        k: how many standard deviations the Gaussian reaches.
-        scale: the initial log₂ σ. It acts as if clipped to ±2.5.
-        padding: "replicate", or "zeros" for the reference implementation's numbers and its false edge round the frame.
+    `invariant` is "E", "W", "C", "N" or "H", and the Gaussian reaches `k` standard deviations. `scale` is the initial
+    log₂ σ, which acts as if clipped to ±2.5. `padding` is "replicate", or "zeros" for the reference implementation's
+    numbers and its false edge round the frame.
     """
 
     def __init__(self, invariant: str = "W", k: float = 3, scale: float = 0.0, padding: Padding = "replicate") -> None:
