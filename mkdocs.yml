@@ -9,6 +9,8 @@ theme:
   font: false  # nothing is fetched from another host
   features: [content.code.copy, navigation.sections]
 
+extra_css: [site.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

@@ -205,6 +205,7 @@ def test_without_its_extra_it_says_how_to_get_it(monkeypatch):
         nightseg.serve()
 
 
+@pytest.mark.slow
 def test_the_command_runs_without_pytorch_and_stops_cleanly(tmp_path):
     script = """if True:
         import sys, nightseg.__main__, nightseg.extras

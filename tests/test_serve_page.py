@@ -21,7 +21,7 @@ CHROMIUM = shutil.which("chromium")
 EXPORTED_TOY = TOY.with_suffix(".onnx")
 MARKUP = "<img src=x onerror=alert(1)>"
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")]
 
 
 @pytest.fixture(scope="module")

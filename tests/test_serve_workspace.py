@@ -95,6 +95,7 @@ def test_a_failed_save_keeps_the_earlier_marks(client, out, monkeypatch):
     assert files(out) == before
 
 
+@pytest.mark.slow
 def test_a_killed_server_loses_nothing_and_corrections_follow_the_content(frames, out, tmp_path):
     with command(frames, "--model", "fast", "--out", out) as (process, client):
         for name in ("0.png", "1.png"):

@@ -11,7 +11,7 @@ def intrinsic_encoder(outputs: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in pairwise([3, *[16] * 10, outputs]):
         convolution = nn.Conv2d(before, after, 1)
-        # PyTorch's default start lets the signal die out over so many layers.
+        # PyTorch's default initialisation lets the signal die out over so many layers.
         nn.init.orthogonal_(convolution.weight, gain=1.2)
         nn.init.constant_(convolution.get_parameter("bias"), 0.05)
         layers += [convolution, nn.LeakyReLU(0.3)]

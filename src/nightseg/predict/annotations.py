@@ -42,7 +42,7 @@ class Annotator:
         """One picture's shapes. Any thread may call it."""
         if (mask == IGNORE).any():
             self._ignores = True
-        return Annotated(picture, mask.shape[1], mask.shape[0], round(confidence, 4), self._shapes(mask))
+        return Annotated(picture, mask.shape[1], mask.shape[0], round(confidence, 4), self.shapes(mask))
 
     def own_file(self, annotated: Annotated) -> tuple[str, str] | None:
         """The path and text of a picture's own label file, in a format that has one."""
@@ -50,27 +50,27 @@ class Annotator:
 
     def contents(self, pictures: Pictures) -> list[Iterable[str]]:
         """The text of each of `files`, in pieces."""
-        return [self._class_list()]
+        return [self.class_list_text()]
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         """The mask in the format's own terms, as plain JSON values."""
         return []
 
-    def _number(self, value: int) -> int:
+    def label_number(self, value: int) -> int:
         """A mask value's label number. Ignored pixels come after the last class."""
         return min(value, len(self._classes))
 
-    def _label(self, value: int) -> str:
+    def label_name(self, value: int) -> str:
         return IGNORE_LABEL if value == IGNORE else self._classes.names[value]
 
-    def _colours(self) -> dict[str, str]:
+    def label_colours(self) -> dict[str, str]:
         """Every label in order, with its colour."""
         colours = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in self._classes.colours]
         return dict(zip(self._classes.names, colours, strict=True)) | (
             {IGNORE_LABEL: "#000000"} if self._ignores else {}
         )
 
-    def _class_list(self) -> Iterator[str]:
+    def class_list_text(self) -> Iterator[str]:
         for name in self._classes.names:
             yield f"{name}\n" if re.fullmatch(r"[^\W\d]+([ -][^\W\d]+)*", name) else f'"{name}"\n'
 

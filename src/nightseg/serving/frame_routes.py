@@ -61,7 +61,7 @@ def picture(frame: TheFrame, workspace: TheWorkspace) -> Response:
 
 @router.get("/thumbnail")
 def thumbnail(source: str, number: int, workspace: TheWorkspace, model: str = "") -> Response:
-    """With the model's classes over it, once the ranking has come by."""
+    """With the model's classes over it, once the ranking has segmented it."""
     found = workspace.library.source(source)
     try:
         content = workspace.ranking.thumbnail(model, found, number)

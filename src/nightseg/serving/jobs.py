@@ -1,4 +1,4 @@
-"""Long work in a process of its own, so that the server stays quick and outlives whatever the work does."""
+"""Long work in a process of its own, so that the server stays responsive, and survives a crash of the work."""
 
 import json
 import shutil

@@ -71,7 +71,7 @@ class Source:
         try:
             return self.fingerprint() == fingerprint
         except (NightsegError, OSError):
-            return False  # it is named when it is opened
+            return False  # opening it reports the fault
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,10 @@ def refuse_unused_keys(recipe: Recipe, request: Request, has_footage: bool, star
 def _unused_keys(recipe: Recipe, has_footage: bool, staged: bool) -> dict[str, str]:
     """Keys and whole sections, each with the reason."""
     method, reason = METHODS[recipe.objective], f"the {recipe.objective} method does not use it"
-    special = {key for other in METHODS.values() for key in other.own_keys}
-    unused = {key: reason for key in dotted(recipe) if _among(key, special) and not _among(key, set(method.own_keys))}
+    special = {key for other in METHODS.values() for key in other.keys_read()}
+    unused = {key: reason for key in dotted(recipe) if _among(key, special) and not _among(key, method.keys_read())}
     if staged:
-        return {key: reason for key in unused if not _among(key, set(METHODS[Recipe().objective].own_keys))}
+        return {key: reason for key in unused if not _among(key, METHODS[Recipe().objective].keys_read())}
     spec = resolve(recipe.model)
     conditions = [
         (True, method.ignored_keys, reason),

@@ -15,7 +15,7 @@ class Coco(Annotator):
 
     files = ("annotations.json",)
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         from pycocotools import mask as rle
 
         columns, shapes = np.asfortranarray(mask), []
@@ -23,7 +23,7 @@ class Coco(Annotator):
             runs = rle.encode((columns == value).view(np.uint8))
             shapes.append(
                 {
-                    "category_id": self._number(value) + 1,
+                    "category_id": self.label_number(value) + 1,
                     "segmentation": {"size": list(mask.shape), "counts": runs["counts"].decode()},
                     "area": int(rle.area(runs)),
                     "bbox": rle.toBbox(runs).tolist(),
@@ -34,7 +34,7 @@ class Coco(Annotator):
 
     def contents(self, pictures: Pictures) -> list[Iterable[str]]:
         def text() -> Iterator[str]:
-            labels, ids = enumerate(self._colours(), 1), count(1)
+            labels, ids = enumerate(self.label_colours(), 1), count(1)
             yield '{"info": {"description": "Model-labelled by nightseg"}, "licenses": [],\n"categories": '
             yield from json_list({"id": number, "name": name, "supercategory": ""} for number, name in labels)
             yield ',\n"images": '

@@ -15,9 +15,9 @@ class Cvat(Annotator):
 
     files = ("annotations.xml", "cvat-labels.json")
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         return [
-            (self._label(polygon.value), ";".join(f"{x:.2f},{y:.2f}" for x, y in polygon.points))
+            (self.label_name(polygon.value), ";".join(f"{x:.2f},{y:.2f}" for x, y in polygon.points))
             for polygon in trace(mask, cut_holes=False)
         ]
 
@@ -25,7 +25,7 @@ class Cvat(Annotator):
         def text() -> Iterator[str]:
             yield '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n  <version>1.1</version>\n  <meta><task>\n'
             yield f"    <size>{sum(1 for _ in pictures())}</size>\n    <mode>annotation</mode>\n    <labels>\n"
-            for name, colour in self._colours().items():
+            for name, colour in self.label_colours().items():
                 yield f"      <label><name>{escape(name)}</name><color>{colour}</color><attributes/></label>\n"
             yield "    </labels>\n  </task></meta>\n"
             for number, one in enumerate(pictures()):
@@ -37,5 +37,5 @@ class Cvat(Annotator):
                 yield "  </image>\n"
             yield "</annotations>\n"
 
-        labels = ({"name": name, "color": colour, "attributes": []} for name, colour in self._colours().items())
+        labels = ({"name": name, "color": colour, "attributes": []} for name, colour in self.label_colours().items())
         return [text(), json_list(labels)]

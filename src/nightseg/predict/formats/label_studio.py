@@ -16,7 +16,7 @@ class LabelStudio(Annotator):
 
     files = ("tasks.json", "labeling-config.xml", "classes.txt")
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         height, width = mask.shape
         return [
             {
@@ -30,7 +30,7 @@ class LabelStudio(Annotator):
                 "value": {
                     "points": (100 * polygon.points / (width, height)).round(4).tolist(),
                     "closed": True,
-                    "polygonlabels": [self._label(polygon.value)],
+                    "polygonlabels": [self.label_name(polygon.value)],
                 },
             }
             for number, polygon in enumerate(trace(mask, cut_holes=True))
@@ -47,7 +47,10 @@ class LabelStudio(Annotator):
         interface = [
             '<View>\n  <Image name="image" value="$image" zoom="true"/>\n',
             '  <PolygonLabels name="label" toName="image">\n',
-            *(f'    <Label value={quoteattr(name)} background="{hue}"/>\n' for name, hue in self._colours().items()),
+            *(
+                f'    <Label value={quoteattr(name)} background="{hue}"/>\n'
+                for name, hue in self.label_colours().items()
+            ),
             "  </PolygonLabels>\n</View>\n",
         ]
-        return [json_list(tasks), interface, self._class_list()]
+        return [json_list(tasks), interface, self.class_list_text()]

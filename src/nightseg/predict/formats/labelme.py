@@ -15,11 +15,11 @@ class LabelMe(Annotator):
 
     files = ("labels.txt",)
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         last_pixel = np.subtract(mask.shape[::-1], 1)  # LabelMe's points are pixels, not their corners
         return [
             {
-                "label": self._label(polygon.value),
+                "label": self.label_name(polygon.value),
                 "points": np.minimum(polygon.points, last_pixel).round(2).tolist(),
                 "group_id": None,
                 "description": "",

@@ -16,10 +16,10 @@ class Yolo(Annotator):
 
     files = ("data.yaml",)
 
-    def _shapes(self, mask: np.ndarray) -> list[Any]:
+    def shapes(self, mask: np.ndarray) -> list[Any]:
         return [
             " ".join(
-                [str(self._number(one.value)), *(f"{share:.6f}" for share in (one.points / mask.shape[::-1]).flat)]
+                [str(self.label_number(one.value)), *(f"{share:.6f}" for share in (one.points / mask.shape[::-1]).flat)]
             )
             for one in trace(mask, cut_holes=True)
         ]
@@ -30,5 +30,5 @@ class Yolo(Annotator):
 
     def contents(self, pictures: Pictures) -> list[Iterable[str]]:
         # Ultralytics insists on both splits.
-        content = {"train": "images", "val": "images", "names": dict(enumerate(self._colours()))}
+        content = {"train": "images", "val": "images", "names": dict(enumerate(self.label_colours()))}
         return [[yaml.safe_dump(content, allow_unicode=True, sort_keys=False)]]

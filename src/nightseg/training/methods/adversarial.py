@@ -22,7 +22,7 @@ class Adversarial(Method):
     """The network and its discriminators learn in one backward pass: the fooling loss detaches their weights."""
 
     adapts = takes_footage = needs_footage = True
-    own_keys = ("adversarial", "target_size", "cache.folder", "footage.guard", "footage.judge")
+    own_keys = ("adversarial", "target_size")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -132,6 +132,11 @@ class Method(Objective):
         self.findings: dict[str, Any] = {}
 
     @classmethod
+    def keys_read(cls) -> set[str]:
+        """Its `own_keys`, and those of the harm check, which every method that needs footage gets."""
+        return {*cls.own_keys, *(("footage.guard", "footage.judge", "cache.folder") if cls.needs_footage else ())}
+
+    @classmethod
     def check(cls, recipe: Recipe, network: Network) -> None:
         """Refuse a network that the method cannot train, before any data is read."""
 

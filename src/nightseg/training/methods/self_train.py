@@ -31,10 +31,7 @@ class SelfTrain(FrozenEncoder):
     """
 
     needs_footage = True
-    own_keys = (
-        *("footage.weight", "footage.temperature", "footage.dropout", "footage.renewals"),
-        *("cache.folder", "footage.guard", "footage.judge"),
-    )
+    own_keys = ("footage.weight", "footage.temperature", "footage.dropout", "footage.renewals")
     ignored_keys = ("batch", "crop", "augment", "loss.dice", "loss.points", "loss.boundary", "optimiser.encoder_factor")
     original: Network
 

@@ -17,7 +17,6 @@ from nightseg.training.recipe import Recipe
 
 class Statistics(Method):
     adapts = needs_model = takes_footage = needs_footage = True
-    own_keys = ("cache.folder", "footage.guard", "footage.judge")
     ignored_keys = ("optimiser", "loss", "crop", "augment")
 
     def __init__(self, setup: Setup) -> None:
