@@ -4,12 +4,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, make_dataset, noise, opened, save, weights
+from helpers import TINY, make_dataset, noise, opened, same_tensors, save, weights
 from msgspec.structs import replace
 from safetensors.torch import load_file
 
 import nightseg
 from nightseg import NightsegError
+from nightseg.studies.grid import Grid
 from nightseg.studies.retrieval import ranks
 from nightseg.training.settings import make_recipe, recipe_content
 
@@ -76,11 +77,23 @@ def test_noise_on_the_invariant_hurts_a_fused_model(out, real_data):
 def test_adaptation_divides_every_row_alike(out, real_data):
     nightseg.study("adaptation", out, data=real_data, scale="smoke")
     means, by_class = table(out / "adaptation-table-1.csv"), table(out / "adaptation-camvid-dusk.csv")
-    assert len(means) == 8
+    assert len(means) == 7
     assert len({tuple(row) for row in by_class.values()}) == 1
     assert all(
         means[name]["camvid dusk"] == pytest.approx(sum(row.values()) / len(row)) for name, row in by_class.items()
     )
+
+
+def test_a_stopped_cell_goes_on_with_its_stored_recipe(day, tmp_path):
+    grid, options = Grid("any", tmp_path, tmp_path, "smoke", "cpu"), {"recipe": "deeplab", "seed": 1}
+    settings = {"model.encoder": "toy-norm", "model.head": "light", "model.stride": None, "steps": 2}
+    stopped = grid.work / "cell"
+    nightseg.train(day, stopped, settings=settings, report=False, **options)
+    (stopped / "metrics.json").unlink()
+    before = weights(stopped)
+    assert grid.train("cell", day, settings | {"optimiser.rate": 0.5}, **options) == stopped
+    assert (stopped / "metrics.json").exists()
+    assert same_tensors(weights(stopped), before)
 
 
 def test_results_from_other_data_are_not_passed_off_as_new(tmp_path):
@@ -187,6 +200,7 @@ def night_scale(tmp_path_factory, run):
 
 def test_the_night_scale_trains_by_day_and_adapts_to_unlabelled_frames(night_scale):
     _, out, asked = night_scale
+    assert not any(recipe.footage.guard for _, _, target, recipe in asked if target)
     assert {data for _, data, _, _ in asked} == {out / "data/bdd-train"}
     assert {(name[:-2], recipe.objective, target) for name, _, target, recipe in asked if target} == {
         (name, method, out / "data/bdd-night-unlabelled")

@@ -68,9 +68,9 @@ def _summary(tasks: list[Task], results: dict[str, _Results]) -> Section:
     return Section(
         "Table 1",
         "Every row is the mean over the classes that have labelled pixels. ± is the deviation over seeds; a row "
-        "without it has one seed. The last "
-        "four rows are controls: AdaptSegNet's network without the target frames; that network with its batch norms' "
-        "statistics taken from them; that network on W; and W on the input that AdaptSegNet's own code would give it.",
+        "without it has one seed. The last three rows are controls: AdaptSegNet's network without the target frames; "
+        "that network with its batch norms' statistics taken from them; and W on the input that AdaptSegNet's own code "
+        "would give it.",
         [beside_paper(list(columns), rows, paper, ["night, as printed", "night, one divisor"])],
         [plots.bars(list(ROWS), means, "mIoU (%)")],
     )

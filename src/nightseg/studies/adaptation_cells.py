@@ -38,7 +38,6 @@ ROWS = JUS_ROWS | {
     _SOURCE_ONLY: Row("deeplab"),
     # AdaptSegNet's batch norms see the target too, so this much of its gain needs no discriminator.
     "DeepLab, night statistics": Row("deeplab", "statistics"),
-    "W-DeepLab, not adapted": Row("deeplab", input="W", secondary=True),
     "W-AdaptSegNet, mean-subtracted": Row("w-adaptsegnet", "adversarial", "W-mean-subtracted", secondary=True),
 }
 
@@ -89,7 +88,8 @@ class AdaptationCell:
         if row.method == "statistics":
             settings = {key: settings[key] for key in ("steps", "epochs") if key in settings}
             settings["init"] = str(replace(self, row=_SOURCE_ONLY).finished_run())
-        return settings | ({"objective": row.method} if row.method else {})
+        # The harm check could put the unadapted model back, and the row would no longer measure its method.
+        return settings | ({"objective": row.method, "footage.guard": False} if row.method else {})
 
 
 def scale_settings(grid: Grid, recipe: str) -> dict[str, Any]:

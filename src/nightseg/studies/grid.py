@@ -99,12 +99,11 @@ class Grid:
             self._waits_for_locks = True
 
     def train(self, name: str, data: Path, settings: Mapping[str, Any], **options: Any) -> Path:
-        """Train, or go on training, in a run folder of the cell's name."""
+        """Train in a run folder of the cell's name. A run that was stopped goes on with the recipe that it stored."""
         run = self.work / name
         if not (run / "metrics.json").exists():
-            train(
-                data, run, settings=settings, resume=RunFolder(run).started, report=False, device=self.device, **options
-            )
+            options |= {"recipe": None, "resume": True} if RunFolder(run).started else {"settings": settings}
+            train(data, run, report=False, device=self.device, **options)
             (run / "resume.pt").unlink(missing_ok=True)
         return run
 
