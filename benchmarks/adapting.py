@@ -20,7 +20,7 @@ from nightseg.data.layouts import open_dataset
 from nightseg.training.folder import RunFolder
 
 TRIALS = yaml.safe_load((Path(__file__).parent / "trials/adapting.yaml").read_text())
-FRAMES, STEPS = 24, 150
+FRAMES, STEPS = 24, 60
 
 
 def true_miou(model: str | Path, data: Path, name: str) -> float:

@@ -18,8 +18,7 @@ from nightseg.terms import OPEN_TERMS, is_non_commercial
 from nightseg.training.frame_order import varied_first
 from nightseg.training.frames import FrameStore
 from nightseg.training.guard import Behaviour, harm
-from nightseg.training.methods.head_tuning import imitation_loss
-from nightseg.training.methods.teacher import area_loss
+from nightseg.training.imitation import area_loss, imitation_loss
 from nightseg.training.parents import Parent
 from nightseg.training.sources import Source
 from nightseg.training.teachers import Labeller, choose_judge, choose_teacher

@@ -10,7 +10,7 @@ from helpers import make_dataset, opened, same_tensors, save, weights, write
 import nightseg
 from nightseg import NightsegError
 from nightseg.errors import Cancelled
-from nightseg.training.methods.corrections import fading_loss
+from nightseg.training.imitation import fading_loss
 
 QUICK = {"report": False, "device": "cpu"}
 

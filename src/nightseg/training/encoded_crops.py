@@ -1,6 +1,6 @@
 """Crops that are encoded once, so that each training step costs only the head."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -9,29 +9,21 @@ from torch import Tensor
 
 from nightseg import ranks
 from nightseg.runtimes.pytorch import TorchRuntime
-from nightseg.training.batches import Crop, Sampler, epoch_order
+from nightseg.training.augment import jitter
+from nightseg.training.batches import Sampler, epoch_order
 from nightseg.training.loop import seed_generators
-from nightseg.training.sources import in_time
-
-# What a crop should be taught, given the model's own logits for it, C×h×w.
-Targets = Callable[[Crop, Tensor], Tensor]
 
 
 class EncodedCrops:
-    """On disk, each crop's `features.LEVEL`, `labels`, and the class probabilities that are `wanted` for it.
+    """On disk, each crop's `features.LEVEL`, its `labels`, and the model's `own` class probabilities.
 
-    Without `targets`, those are the model's own. `origins` gives each crop's source and frame.
+    It encodes the sampler's crops of the given `numbers`. `origins` gives each one's source and frame.
     """
 
-    def __init__(self, model: TorchRuntime, sampler: Sampler, folder: Path, targets: Targets | None = None) -> None:
-        self._model, self._sampler, self._folder, self._targets = model, sampler, folder, targets
-        self.origins: list[tuple[int, int]] = []
-
-    def encode(self, light: Callable[[Tensor], Tensor], label: str, seconds: float | None, count: int) -> int:
-        """Encode `count` crops after passing them through `light`, or as many as `seconds` allow."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self.origins = ranks.on_first(lambda: [self._encode(n, light) for n in in_time(range(count), label, seconds)])
-        return len(self.origins)
+    def __init__(self, model: TorchRuntime, sampler: Sampler, folder: Path, numbers: Iterable[int]) -> None:
+        self._sampler, self._folder = sampler, folder
+        folder.mkdir(parents=True, exist_ok=True)
+        self.origins = ranks.on_first(lambda: [self._encode(model, number) for number in numbers])
 
     def batch(self, name: str, step: int, among: Sequence[int] | None = None) -> dict[str, Tensor]:
         """A step's crops, with `name` before each key. `among` lists those that may be drawn."""
@@ -42,18 +34,17 @@ class EncodedCrops:
         return {f"{name}.{key}": torch.stack([crop[key] for crop in crops]) for key in crops[0]}
 
     @torch.no_grad()
-    def _encode(self, number: int, light: Callable[[Tensor], Tensor]) -> tuple[int, int]:
-        model, sampler = self._model, self._sampler
+    def _encode(self, model: TorchRuntime, number: int) -> tuple[int, int]:
+        sampler = self._sampler
         crop = sampler.crop_numbered(number)
         rgb, labels = sampler.stack([crop])
         seed_generators(model.device, *sampler.seed, number)
-        rgb = light(rgb.to(model.device))
+        rgb = jitter(rgb.to(model.device), sampler.augment)
         with model.autocast():
             features = model.network.encode(rgb)
             logits = model.network.decode(features)[0][0].float().cpu()
-        wanted = self._targets(crop, logits) if self._targets else logits.softmax(0)
         tensors = {f"features.{level}": one[0].permute(1, 2, 0).bfloat16() for level, one in enumerate(features)}
-        tensors |= {"labels": labels[0], "wanted": wanted.half()}
+        tensors |= {"labels": labels[0], "own": logits.softmax(0).half()}
         save_file({key: one.contiguous().cpu() for key, one in tensors.items()}, self._folder / str(number))
         return crop.source, crop.frame
 

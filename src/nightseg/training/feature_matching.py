@@ -1,5 +1,6 @@
 """Matching a student's deepest features to a teacher's, which are computed once for each whole frame."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,14 +14,15 @@ from torch import Tensor, nn
 from nightseg.card import working_size
 from nightseg.data.dataset import Dataset, Size, evenly_spaced
 from nightseg.data.pictures import resize_frame
-from nightseg.nn.encoders import resize
+from nightseg.nn.encoders import Encoder, resize
 from nightseg.progress import track
 from nightseg.runtimes.pytorch import TorchRuntime, to_tensor
 from nightseg.training.batches import Crop
+from nightseg.training.recipe import Recipe
 from nightseg.training.tensor_cache import TensorCache
 
 _FRAMES_FOR_STATISTICS = 16
-_RIDGE = 0.01
+_FITTED_CROPS, _RIDGE = 48, 0.01
 
 
 class TeacherFeatures:
@@ -67,10 +69,20 @@ def encode_datasets(teacher: TorchRuntime, datasets: Sequence[Dataset], size: Si
 class Projection(nn.Module):
     """From the student's deepest features to the teacher's. It is used only in training."""
 
-    def __init__(self, widths: Sequence[int], outputs: int) -> None:
+    def __init__(self, encoder: Encoder, outputs: int) -> None:
         super().__init__()
+        widths, self._stride = encoder.widths[-2:], encoder.strides[-2:][0]
         self._levels = len(widths)
         self.layer = nn.Linear(sum(widths), outputs)
+
+    def size_for(self, crop: Size) -> Size:
+        """The size at which a crop's features are compared."""
+        return round(crop[0] / self._stride), round(crop[1] / self._stride)
+
+    @staticmethod
+    def steps_to_fit(recipe: Recipe) -> range:
+        """The steps whose crops `fit` should get."""
+        return range(min(math.ceil(_FITTED_CROPS / recipe.batch), recipe.steps or _FITTED_CROPS))
 
     def forward(self, features: list[Tensor], wanted: Tensor, counted: Tensor) -> Tensor:
         """The mean cosine distance to `wanted`, N×h×w×C, under the pixels that `counted` marks, N×H×W."""
@@ -80,14 +92,19 @@ class Projection(nn.Module):
         return (distance * weights).sum() / weights.sum().clamp_min(1)
 
     @torch.no_grad()
-    def fit(self, pairs: Iterable[tuple[list[Tensor], Tensor]]) -> None:
-        """Start from ridge regression. A random projection's gradients would undo a student that is already trained."""
+    def fit(self, student: TorchRuntime, crops: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Start from ridge regression on pairs of crops and wanted features.
+
+        A random projection's gradients would undo a student that is already trained.
+        """
         width, like = self.layer.in_features + 1, self.layer.weight
         gram, cross = like.new_zeros(width, width), like.new_zeros(width, self.layer.out_features)
-        for features, wanted in pairs:
+        for rgb, wanted in crops:
+            with student.autocast():
+                features = student.network.encode(rgb.to(like.device))
             tokens = F.pad(self._tokens(features, wanted).flatten(0, 2).float(), (0, 1), value=1)
             gram += tokens.T @ tokens
-            cross += tokens.T @ wanted.flatten(0, 2)
+            cross += tokens.T @ wanted.flatten(0, 2).to(like.device)
         ridge = _RIDGE * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
         solution = torch.linalg.solve(gram + ridge, cross)
         self.layer.weight.copy_(solution[:-1].T)

@@ -64,9 +64,9 @@ def load_data(
 
 
 def _label_table(space: LabelSpace, dataset: Dataset, renames: ClassMap, settings: SourceSettings) -> np.ndarray:
-    try:
-        return space.add(dataset, renames, settings.complete or dataset.partial)
-    except NightsegError:
-        if dataset.name == str(RENDERED_DAY):
+    if dataset.name == str(RENDERED_DAY):  # it only stands in, so its classes that the model lacks are ignored
+        try:
+            renames = {**renames, **dict.fromkeys(match_classes(space.classes, dataset.classes.names).unscored)}
+        except NightsegError:
             raise UsageError("This model has classes of its own, so give its labelled day DATA too.") from None
-        raise
+    return space.add(dataset, renames, settings.complete or dataset.partial)

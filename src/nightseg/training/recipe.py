@@ -136,11 +136,13 @@ class Footage(Record, frozen=True):
     temperature: Positive = 0.5
     """For `adapt`: the teacher's logits are divided by this, so a value under 1 sharpens them."""
     dropout: Share = 0.5
-    """For `adapt` and `teach`: the share of the coarsest feature channels that are dropped in training."""
+    """For `self-train` and `teach`: the share of the coarsest feature channels that are dropped in training."""
     renewals: Positive = 6.0
     """For `self-train`: how many of the EMA teacher's time constants fit into the run."""
     area: Weight = 0.0
     """For `adapt` from a teacher: the weight of holding each class's area at the teacher's."""
+    blend: Share = 0.5
+    """For `adapt` from a teacher: how far the result lies from the starting weights toward the trained ones."""
     guard: bool = True
     """Whether the harm check runs, and returns the unadapted model if adapting did harm."""
     judge: str | None = "auto"
@@ -153,7 +155,7 @@ class Rehearsal(Record, frozen=True):
     weight: Weight = 1.0
     """The weight of the day crops."""
     crops: Count = 48
-    """How many day crops are encoded. A large encoder gets fewer."""
+    """For `teach`: how many day crops are encoded. A large encoder gets fewer."""
     pictures: str | None = None
     """For `teach`: a folder or video of day pictures, in place of the bundled rendered ones."""
     unmarked: Weight = 0.3

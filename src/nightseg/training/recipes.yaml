@@ -16,14 +16,15 @@ student:
 adapt-teacher:
   about: The settings of `adapt`, which learns from a larger teacher
   target_size: [360, 640]
-  crop: [256, 448]
+  crop: [224, 288]
   batch: 2
-  steps: 600
-  optimiser: {rate: 1.0e-3, weight_decay: 0}
-  augment: &few-frames {zoom: [0.9, 1.4], pad: false, rare: 0.5}
+  steps: 500
+  optimiser: {rate: 7.0e-4, encoder_factor: 0.6, weight_decay: 0}
+  augment: &few-frames {zoom: [0.9, 1.4], pad: false, rare: 0.6}
   loss: {class_balance: 0.5}
-  footage: {frames: 96, dropout: 0.1, temperature: 0.7, area: 1}
-  rehearsal: {crops: 64}
+  distil: {features: 2}
+  footage: {frames: 96, temperature: 0.7, area: 1}
+  rehearsal: {weight: 0.5}
 teach:
   about: The settings of `teach`
   crop: [256, 448]

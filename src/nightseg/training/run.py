@@ -74,7 +74,7 @@ class Run:
             self._train(loop, method, state, guard)
         final = method.final_network
         if method.rejected and (start := self.parents.init):
-            final = read_model(start.path)[0]
+            final, card = read_model(start.path)[0], replace(card, spec=start.card.spec)
         self._finish(final, card, loop.progress, {"rejected": method.rejected} | method.findings)
 
     def _loop(self, method: Method, extras: dict[str, Any]) -> Loop:

@@ -70,9 +70,13 @@ class Labeller:
         known = (match.truth < len(match.names)) | np.array(list(map(is_catch_all, classes)))
         self._groups = torch.from_numpy(np.where(known, match.truth, _KEPT))
 
+    def file_for(self, picture: np.ndarray) -> Path:
+        """The file of the teacher's `logits`, C×h×w, and its deepest `features`, h×w×C."""
+        return self._cache.file_for(picture, partial(self._answer, picture))
+
     def probabilities(self, picture: np.ndarray) -> Tensor:
         """Of each group, at the resolution of the teacher's logits."""
-        own = load_file(self._cache.file_for(picture, partial(self._answer, picture)))["logits"].float().softmax(0)
+        own = load_file(self.file_for(picture))["logits"].float().softmax(0)
         merged = own.new_zeros(len(self.match.names) + 1, *own.shape[1:])
         return merged.index_add_(0, torch.from_numpy(self.match.predicted), own)
 
@@ -90,7 +94,7 @@ class Labeller:
 
     @cached_property
     def _cache(self) -> TensorCache:
-        return TensorCache(self._folder, self.teacher.network, self.teacher.card.spec, "logits")
+        return TensorCache(self._folder, self.teacher.network, self.teacher.card.spec, "logits and features")
 
     @cached_property
     def _runtime(self) -> TorchRuntime:
@@ -98,5 +102,8 @@ class Labeller:
 
     @torch.inference_mode()
     def _answer(self, picture: np.ndarray) -> dict[str, Tensor]:
+        network = self._runtime.network
         with self._runtime.autocast():
-            return {"logits": self._runtime.network.logits(to_tensor(picture, self._device))[0][0].half()}
+            features = network.encode(to_tensor(picture, self._device))
+            logits = network.decode(features)[0][0]
+        return {"logits": logits.half(), "features": features[-1][0].permute(1, 2, 0).bfloat16()}

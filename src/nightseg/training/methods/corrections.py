@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
+from nightseg import ranks
 from nightseg.card import Card
 from nightseg.data.classes import IGNORE
 from nightseg.data.dataset import Dataset
@@ -18,24 +20,27 @@ from nightseg.data.label_space import UNLABELLED
 from nightseg.evaluation.scoring import score
 from nightseg.nn.network import Network
 from nightseg.predict.segmenter import Segmenter
-from nightseg.training.encoded_crops import features_in
+from nightseg.training.encoded_crops import EncodedCrops, features_in
+from nightseg.training.imitation import fading_loss, imitation_loss
 from nightseg.training.methods.base import Setup
-from nightseg.training.methods.head_tuning import HeadTuning, imitation_loss
+from nightseg.training.methods.fine_tuning import HeadTuning
 from nightseg.training.new_classes import with_new_classes
 from nightseg.training.objective import Batch, Losses
 from nightseg.training.optimisers import make_optimiser
 from nightseg.training.parents import Parent
 from nightseg.training.recipe import Recipe
-from nightseg.training.sources import RENDERED_DAY, Source, picture_source
+from nightseg.training.sources import RENDERED_DAY, Source, in_time, picture_source
 
 log = logging.getLogger(__name__)
 
-# Each is a share of the time that is left by then.
-_CORRECTED_ENCODING, _OTHER_ENCODING = 0.25, 0.2
+# Of the time that is left, for each kind of frame.
+_ENCODING_SHARE = 0.22
 _CROPS_PER_FRAME, _MOST_CROPS = 8, 96
 _FEWEST_TO_HOLD_OUT = 5
-# A class is scarce below this share of the marked pixels. A probability below the second figure is not kept up.
-_SCARCE_SHARE, _NEGLIGIBLE = 0.01, 1e-4
+# An encoder with more weights than this gets fewer crops, to hold the time down.
+_QUICK_ENCODER = 45e6
+# A class is scarce below this share of the marked pixels.
+_SCARCE_SHARE = 0.01
 
 
 class Corrections(HeadTuning):
@@ -45,6 +50,7 @@ class Corrections(HeadTuning):
     """
 
     own_keys = ("rehearsal", "footage.dropout")
+    ignored_keys = ("optimiser.encoder_factor", "loss.auxiliary", "augment.night", "augment.glare")
     labels_are_partial = True
 
     def __init__(self, setup: Setup) -> None:
@@ -60,6 +66,7 @@ class Corrections(HeadTuning):
         self._scarce = np.flatnonzero(shares < _SCARCE_SHARE).tolist()
         # Dabs lie on errors alone. At the weight of whole masks they would pull every border their way.
         self._label_weight = math.sqrt(_marked_share(setup.sources))
+        self._encoded: dict[str, EncodedCrops] = {}
         self._probe_crops: list[int] = []
         self.probe = deepcopy(self.network) if self._held_out else None
         self.chance_loss = None  # a dab is often a confident error, which costs far more than a guess
@@ -70,30 +77,31 @@ class Corrections(HeadTuning):
         return with_new_classes(model, datasets, recipe.class_map)
 
     def prepare(self, earlier: dict[str, int] | None) -> dict[str, int]:
-        setup, rehearsal, self.counts = self.setup, self.recipe.rehearsal, dict(earlier or {})
+        setup, rehearsal = self.setup, self.recipe.rehearsal
         pictures = Path(rehearsal.pictures or RENDERED_DAY / "images")
         day = picture_source(pictures, setup.scratch / "day", setup.card.working_size)
         count = min(_CROPS_PER_FRAME * max(self._frames, 3), _MOST_CROPS)
-        self.encode("corrected", setup.sources, count, _CORRECTED_ENCODING)
-        self.encode("day", [day], rehearsal.crops, _OTHER_ENCODING, batch=1)
+        self._encode("corrected", setup.sources, count, self.recipe.batch, earlier)
+        self._encode("day", [day], rehearsal.crops, 1, earlier)
         if setup.footage:
-            self.encode("footage", [setup.footage], rehearsal.crops, _OTHER_ENCODING, batch=1)
-        origins = self.encoded["corrected"].origins
+            self._encode("footage", [setup.footage], rehearsal.crops, 1, earlier)
+        origins = self._encoded["corrected"].origins
         self._probe_crops = [number for number, origin in enumerate(origins) if origin not in self._held_out]
         if not self._probe_crops:
             self.probe = None
         if self.probe is not None:
             self._before = self._held_out_miou(self.probe)
-        return self.counts
+        return {name: len(crops.origins) for name, crops in self._encoded.items()}
 
     def batch(self, step: int) -> dict[str, Tensor]:
-        probed = {} if self.probe is None else self.encoded["corrected"].batch("probe", step, self._probe_crops)
-        return super().batch(step) | probed
+        probed = {} if self.probe is None else self._encoded["corrected"].batch("probe", step, self._probe_crops)
+        parts = (crops.batch(name, step) for name, crops in self._encoded.items())
+        return {key: tensor for part in (*parts, probed) for key, tensor in part.items()}
 
     def forward(self, batch: Batch) -> Losses:
         losses = self._losses(self.network, batch, "corrected")
         if self.probe is not None:
-            losses["probe"] = sum(self._losses(self.probe, batch, "probe").values(), batch["day.wanted"].new_zeros(()))
+            losses["probe"] = sum(self._losses(self.probe, batch, "probe").values(), batch["day.own"].new_zeros(()))
         return losses
 
     def optimisers(self) -> list[Any]:
@@ -115,19 +123,33 @@ class Corrections(HeadTuning):
         log.info("%s", summary)
         self.findings["held_out"] = {"frames": count, "before": before, "after": after, "summary": summary}
 
+    def _encode(
+        self, name: str, sources: Sequence[Source], count: int, batch: int, earlier: dict[str, int] | None
+    ) -> None:
+        """Encode `count` crops as far as the budget allows, or as many as a resumed run had."""
+        setup = self.setup
+        weights = sum(parameter.numel() for parameter in self.network.parameters())
+        count = math.ceil(count * min(math.sqrt(_QUICK_ENCODER / weights), 1))
+        sampler = replace(setup.sampler(sources, 3 + len(self._encoded)), batch=batch)
+        draws = batch * ranks.world_size()
+        seconds, most = setup.allowance(_ENCODING_SHARE, draws, earlier[name] if earlier else None, of_rest=True)
+        folder, label = setup.scratch / f"{name}-crops", f"Encoding the {name} frames"
+        numbers = in_time(range(min(count, most or count)), label, seconds)
+        self._encoded[name] = EncodedCrops(setup.runtime(self.network), sampler, folder, numbers)
+
     def _losses(self, network: Network, batch: Batch, name: str) -> Losses:
         settings, labels = self.recipe.rehearsal, batch[f"{name}.labels"]
-        logits = network.decode(self.thinned(features_in(batch, name)))[0]
+        logits = network.decode(self.with_dropout(features_in(batch, name)))[0]
         unmarked = F.adaptive_max_pool2d((labels != UNLABELLED).float(), (logits.shape[2], logits.shape[3])) == 0
         losses = {
             "labels": self._label_weight * self.label_loss(network, [logits], labels),
-            "unmarked": settings.unmarked * imitation_loss(logits, batch[f"{name}.wanted"], unmarked),
-            "scarce": settings.scarce * fading_loss(logits, batch[f"{name}.wanted"], self._scarce),
-            "day": self.rehearsal_loss(network, batch),
+            "unmarked": settings.unmarked * imitation_loss(logits, batch[f"{name}.own"], unmarked),
+            "scarce": settings.scarce * fading_loss(logits, batch[f"{name}.own"], self._scarce),
+            "day": settings.weight * imitation_loss(network.decode(features_in(batch, "day"))[0], batch["day.own"]),
         }
-        if "footage" in self.encoded:
+        if "footage" in self._encoded:
             logits = network.decode(features_in(batch, "footage"))[0]
-            losses["footage"] = settings.unmarked * imitation_loss(logits, batch["footage.wanted"])
+            losses["footage"] = settings.unmarked * imitation_loss(logits, batch["footage.own"])
         return losses
 
     def _held_out_miou(self, network: Network) -> float:
@@ -142,13 +164,3 @@ def _marked_share(sources: Sequence[Source]) -> float:
     """The mean share of a frame's pixels that is marked, over the frames that have any."""
     masks = (source.store[index][1] for source in sources for index in range(len(source)))
     return float(np.mean([share for mask in masks if (share := (mask != IGNORE).mean())] or [1]))
-
-
-def fading_loss(logits: Tensor, earlier: Tensor, classes: list[int]) -> Tensor:
-    """The squared fall in the log-probability of `classes`, from their `earlier` probabilities.
-
-    Frames without a fence teach that nothing is one. This keeps such a class in the running everywhere.
-    """
-    earlier = earlier[:, classes].float()
-    fall = earlier.clamp_min(_NEGLIGIBLE).log() - logits.float().contiguous().log_softmax(1)[:, classes]
-    return (F.relu(fall).square() * (earlier > _NEGLIGIBLE)).sum(1).mean()

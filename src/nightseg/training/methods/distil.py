@@ -1,6 +1,5 @@
 """Distillation: a new network learns the day labels, and what a teacher sees in the footage."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -24,7 +23,6 @@ from nightseg.training.pseudo_labels import label_footage
 from nightseg.training.recipe import Recipe
 
 _LABELLING_SHARE = 0.4
-_FITTED_CROPS = 48
 
 
 class Distil(Method):
@@ -46,8 +44,7 @@ class Distil(Method):
         self._features: dict[str, TeacherFeatures] = {}
         self.projection: Projection | None = None
         if self.recipe.distil.features and setup.footage and isinstance(self.network, Plain):
-            self.projection = Projection(self.network.encoder.widths[-2:], self._teacher.network.deepest_width)
-            self._feature_stride = self.network.encoder.strides[-2:][0]
+            self.projection = Projection(self.network.encoder, self._teacher.network.deepest_width)
 
     @classmethod
     def check(cls, recipe: Recipe, network: Network) -> None:
@@ -76,7 +73,7 @@ class Distil(Method):
                 files = ranks.on_first(lambda: encode_datasets(self._teacher, setup.datasets, size, setup.cache))
                 self._features["source"] = TeacherFeatures(files)
             if earlier is None:
-                self.projection.to(setup.device).fit(self._first_features())
+                self.projection.to(setup.device).fit(setup.runtime(self.network), self._first_crops())
         return len(labelled.files)
 
     def batch(self, step: int) -> dict[str, Tensor]:
@@ -84,19 +81,13 @@ class Distil(Method):
         for name, sampler in self._crops.items():
             crops = sampler.draw(step)
             batch[name], batch[f"{name}_labels"] = sampler.stack(crops)
-            if name in self._features:
-                rows, columns = (round(side / self._feature_stride) for side in sampler.crop)
-                batch[f"{name}_features"] = self._features[name].under(crops, (rows, columns))
+            if self.projection is not None and name in self._features:
+                batch[f"{name}_features"] = self._features[name].under(crops, self.projection.size_for(sampler.crop))
         return batch
 
-    def _first_features(self) -> Iterator[tuple[list[Tensor], Tensor]]:
-        """The student's features and the teacher's, on the crops of the first steps."""
-        student, device = self.setup.runtime(self.network), self.setup.device
-        for batch in map(self.batch, range(min(math.ceil(_FITTED_CROPS / self.recipe.batch), self.recipe.steps or 99))):
-            for name in self._features:
-                with student.autocast():
-                    features = student.network.encode(batch[name].to(device))
-                yield features, batch[f"{name}_features"].to(device)
+    def _first_crops(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for batch in map(self.batch, Projection.steps_to_fit(self.recipe)):
+            yield from ((batch[name], batch[f"{name}_features"]) for name in self._features)
 
     def forward(self, batch: Batch) -> Losses:
         settings, network, labels = self.recipe.distil, self.network, batch["source_labels"]

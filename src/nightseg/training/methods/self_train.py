@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nightseg.nn.network import Network
 from nightseg.training.methods.base import Setup
-from nightseg.training.methods.head_tuning import FrozenEncoder
+from nightseg.training.methods.fine_tuning import HeadTuning
 from nightseg.training.objective import Batch, Losses
 from nightseg.training.views import VIEWS, EncodedFrames, aligned, features_of
 
@@ -24,7 +24,7 @@ _DAY_FRAMES = 64
 _LEAST_DISAGREEMENT = 8.0
 
 
-class SelfTrain(FrozenEncoder):
+class SelfTrain(HeadTuning):
     """On day frames it learns the starting model's predictions, which prevents drift better than labels do.
 
     The batch is one encoded frame of each kind, and the result is the EMA, not a picked checkpoint.
@@ -78,7 +78,7 @@ class SelfTrain(FrozenEncoder):
         }
 
     def _imitate(self, features: list[Tensor], answers: list[Tensor]) -> Tensor:
-        return self.label_loss.soft(self.network.decode(self.thinned(features)), answers)
+        return self.label_loss.soft(self.network.decode(self.with_dropout(features)), answers)
 
     @torch.no_grad()
     def after_step(self, share: float) -> None:
