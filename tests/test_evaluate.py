@@ -13,7 +13,7 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.data.classes import CAMVID_NAMES, CITYSCAPES_IDS, CITYSCAPES_NAMES
 from nightseg.data.matching import match_classes
-from nightseg.report.page import Spread, Table, write_csv
+from nightseg.report.page import MeanAndDeviation, Table, write_csv
 
 
 def scored(folder, truths, predictions, classes="a\nb\nc", **options):
@@ -141,8 +141,8 @@ def test_spreadsheets_get_text_not_formulas(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "'=1+1,x\n\"'@a,b\",-1.5\n"
 
 
-def test_spreadsheets_get_a_spread_as_two_numbers(tmp_path):
-    write_csv(tmp_path / "a.csv", Table(["", "x", "y"], [["a", Spread(1.25, 0.5), 2], ["b", 3.0, None]]))
+def test_spreadsheets_get_a_mean_and_deviation_as_two_numbers(tmp_path):
+    write_csv(tmp_path / "a.csv", Table(["", "x", "y"], [["a", MeanAndDeviation(1.25, 0.5), 2], ["b", 3.0, None]]))
     assert (tmp_path / "a.csv").read_text() == ',x,"x, deviation",y\na,1.25,0.5,2\nb,3.0,,\n'
 
 

@@ -33,6 +33,7 @@ def test_ranks_count_closer_targets():
     assert ranks(torch.tensor([[0.0], [5], [9]]), torch.tensor([[1.0], [20], [6]])).tolist() == [1, 3, 1]
 
 
+@pytest.mark.slow
 def test_invariants_beat_rgb_under_moved_light_and_finished_cells_are_skipped(out, monkeypatch):
     report = nightseg.study("retrieval", out, data=out / "none", scale="smoke")
     found = table(out / "retrieval-table-2.csv")
@@ -43,6 +44,7 @@ def test_invariants_beat_rgb_under_moved_light_and_finished_cells_are_skipped(ou
     assert table(out / "retrieval-table-2.csv") == found
 
 
+@pytest.mark.slow
 def test_dlinv_learns_an_invariant_that_a_recipe_can_use(out, day, tmp_path):
     nightseg.study("dlinv", out, data=out / "none", scale="smoke")
     change = {name: row["change under moved light"] for name, row in table(out / "dlinv-decomposition.csv").items()}
@@ -60,6 +62,7 @@ def test_dlinv_learns_an_invariant_that_a_recipe_can_use(out, day, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_batch_norm_loses_on_dark_and_instance_norm_recovers(out, real_data):
     nightseg.study("robustness", out, data=real_data, scale="smoke")
     found = table(out / "robustness-table-6.csv")
@@ -68,12 +71,14 @@ def test_batch_norm_loses_on_dark_and_instance_norm_recovers(out, real_data):
     assert (len(train), len(test), len(train & test)) == (600, 100, 0)
 
 
+@pytest.mark.slow
 def test_noise_on_the_invariant_hurts_a_fused_model(out, real_data):
     nightseg.study("segmentation", out, data=real_data, scale="smoke")
     found = table(out / "segmentation-noise-on-the-invariant.csv")
     assert found["noisy sum rgb n-lambda"]["camvid day, BN"] < found["sum rgb n-lambda"]["camvid day, BN"]
 
 
+@pytest.mark.slow
 def test_adaptation_divides_every_row_alike(out, real_data):
     nightseg.study("adaptation", out, data=real_data, scale="smoke")
     means, by_class = table(out / "adaptation-table-1.csv"), table(out / "adaptation-camvid-dusk.csv")
@@ -143,6 +148,7 @@ def published(tmp_path, monkeypatch):
     return study
 
 
+@pytest.mark.slow
 def test_segmentation_at_paper_scale_follows_the_thesis(published):
     asked = published("segmentation")
     single, fused = asked["fine-tune_comp.instance.0"], asked["sum_comp_n-lambda.batch.0"]
@@ -158,6 +164,7 @@ def test_segmentation_at_paper_scale_follows_the_thesis(published):
     assert asked["cmode_rgb_comp.batch.0"].experts[1].endswith("fine-tune_comp.batch.0")
 
 
+@pytest.mark.slow
 def test_adaptation_at_paper_scale_follows_ju(published, tmp_path):
     asked = published("adaptation")
     found = [
@@ -198,6 +205,7 @@ def night_scale(tmp_path_factory, run):
     return data, out, asked
 
 
+@pytest.mark.slow
 def test_the_night_scale_trains_by_day_and_adapts_to_unlabelled_frames(night_scale):
     _, out, asked = night_scale
     assert not any(recipe.footage.guard for _, _, target, recipe in asked if target)
@@ -216,6 +224,7 @@ def test_the_night_scale_trains_by_day_and_adapts_to_unlabelled_frames(night_sca
     ] == [3, 3]
 
 
+@pytest.mark.slow
 def test_the_night_scale_trains_each_network_once_for_both_studies(night_scale):
     _, out, asked = night_scale
     recipes = {name: recipe for name, _, _, recipe in asked}
@@ -237,6 +246,7 @@ def test_the_night_scale_trains_each_network_once_for_both_studies(night_scale):
         ("nuimages-night", "nuimages night (model-labelled)"),
     ],
 )
+@pytest.mark.slow
 def test_the_night_scale_reports_what_evaluate_gives(night_scale, run, folder, column):
     _, out, _ = night_scale
     (expected,) = nightseg.evaluate(out / "data" / folder, run)
@@ -244,6 +254,7 @@ def test_the_night_scale_reports_what_evaluate_gives(night_scale, run, folder, c
     assert table(out / "segmentation-rgb-against-w.csv")["W, instance norm"][column] == pytest.approx(expected.miou)
 
 
+@pytest.mark.slow
 def test_the_night_scale_keeps_each_label_on_its_pixels(night_scale):
     data, out, _ = night_scale
     original, shrunk = opened(data / "bdd/night/masks/1.png"), opened(out / "data/bdd-night/masks/1.png")

@@ -18,7 +18,7 @@ THUMBNAIL_SIDE = 420
 
 
 @dataclass(frozen=True)
-class Spread:
+class MeanAndDeviation:
     mean: float
     deviation: float
 
@@ -26,7 +26,7 @@ class Spread:
         return f"{show(self.mean)} ± {show(self.deviation)}"
 
 
-Cell = str | int | float | Spread | None
+Cell = str | int | float | MeanAndDeviation | None
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,9 @@ def write_csv(path: Path, table: Table) -> None:
 
 def _numeric(name: Cell, *cells: Cell) -> Iterator[list[Cell]]:
     """The column, and its deviations as one of their own, so that a spreadsheet sees numbers."""
-    yield [name, *(cell.mean if isinstance(cell, Spread) else cell for cell in cells)]
-    if any(isinstance(cell, Spread) for cell in cells):
-        yield [f"{name}, deviation", *(cell.deviation if isinstance(cell, Spread) else None for cell in cells)]
+    yield [name, *(cell.mean if isinstance(cell, MeanAndDeviation) else cell for cell in cells)]
+    if any(isinstance(cell, MeanAndDeviation) for cell in cells):
+        yield [
+            f"{name}, deviation",
+            *(cell.deviation if isinstance(cell, MeanAndDeviation) else None for cell in cells),
+        ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from nightseg.report.page import Section, Spread, Table, write_csv, write_page
+from nightseg.report.page import MeanAndDeviation, Section, Table, write_csv, write_page
 
 
 def publish(out: Path, study: str, scale: str, lead: str, sections: Sequence[Section]) -> Path:
@@ -19,9 +19,9 @@ def publish(out: Path, study: str, scale: str, lead: str, sections: Sequence[Sec
     return out / f"{study}.html"
 
 
-def over_seeds(values: Sequence[float]) -> Spread | float:
+def over_seeds(values: Sequence[float]) -> MeanAndDeviation | float:
     """One seed's figure, or the mean and standard deviation of several."""
-    return float(values[0]) if len(values) == 1 else Spread(mean(values), stdev(values))
+    return float(values[0]) if len(values) == 1 else MeanAndDeviation(mean(values), stdev(values))
 
 
 def beside_paper(
