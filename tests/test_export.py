@@ -20,7 +20,6 @@ import nightseg
 from nightseg import NightsegError
 from nightseg.card import Card, ExtraEncoder, Spec
 from nightseg.data.classes import Classes
-from nightseg.locate import bundled_names
 from nightseg.model.build import build
 from nightseg.model.store import write_model
 from nightseg.nn.representations import REPRESENTATIONS
@@ -104,7 +103,7 @@ def night_frame(tmp_path, monkeypatch):
     return real[0] if real else save(tmp_path / "night.jpg", cv2.resize(opened(NIGHT), (1280, 720)))
 
 
-@pytest.mark.parametrize("name", [name for name in bundled_names() if name != "accurate"])
+@pytest.mark.parametrize("name", ["fast", "default"])  # the others take minutes
 def test_three_runtimes_agree_on_a_static_export(name, night_frame, tmp_path, cli):
     pytest.importorskip("openvino")
     file = tmp_path / "static.onnx"

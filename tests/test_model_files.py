@@ -141,6 +141,8 @@ def test_bundled_models_are_small_and_credit_their_data(name):
         card = json.loads(file.metadata()["nightseg"])
     assert locate(name).stat().st_size < 15_000_000
     assert card["classes"] == [*CITYSCAPES_NAMES, "ego vehicle"]
+    if name == "open":  # test_terms.py walks its lineage
+        return
     assert card["trained_on"] == "bdd/train, kitti/train, camvid/train"
     teacher = "timm/vit_large_patch14_reg4_dinov2.lvd142m"
     for credit in ("non-commercial", "BDD100K", "model-labelled", "KITTI", "Brostow", teacher, card["spec"]["encoder"]):

@@ -12,7 +12,7 @@ def _use_encoders(folder: Path | None) -> None:
         os.environ["NIGHTSEG_ENCODERS"] = str(folder)
 
 
-MODEL_HELP = "A bundled name (fast, default, accurate), a run folder, a model file or an ONNX file."
+MODEL_HELP = "A bundled name (fast, default, accurate, open), a run folder, a model file or an ONNX file."
 
 Data = Annotated[str, Argument(metavar="DATA", help="A labelled data set. FOLDER:SPLIT names one split.")]
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Files or folders.")]

@@ -21,7 +21,7 @@ def load(
     float32: bool = False,
     runtime: RuntimeName | None = None,
 ) -> Segmenter:
-    """Open a bundled model ("fast", "default", "accurate"), a run folder, a model file or an exported ONNX file.
+    """Open a bundled model ("fast", "default", "accurate", "open"), a run folder, a model file or an ONNX file.
 
     `classes`, `size` and `ignore` are as in a `Segmenter`'s `with_classes`, `with_size` and `with_ignored`.
     It runs on a GPU if the install can use one. A bundled model runs in either `runtime`: by default in ONNX Runtime,

@@ -27,6 +27,7 @@ from nightseg.predict.segmenter import Segmenter
 from nightseg.predict.sizing import SizeLike, parse_size
 from nightseg.predict.users_files import LABEL_SUBFOLDERS
 from nightseg.predict.writing import OutputOptions, Pipeline, uninterrupted
+from nightseg.terms import mention_terms
 
 _SUBFOLDERS = (*LABEL_SUBFOLDERS, "overlays", "confidence", "plots")
 
@@ -98,6 +99,7 @@ def segment(
     total = len(jobs) + len(failures)
 
     with claim(out, plan) as folder:
+        mention_terms(loaded.card)
         pipeline = Pipeline(segmenter, jobs, folder, options)
         try:
             if pictures:
