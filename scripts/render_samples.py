@@ -1,6 +1,7 @@
 """Render the frames that are kept in the repository. Needs the `studies` extra.
 
 python scripts/render_samples.py sample      six streets by day and by night, in sample/
+python scripts/render_samples.py picture     three of those side by side, for the manual
 python scripts/render_samples.py rehearsal   the day frames that `teach` and `adapt` rehearse
 """
 
@@ -48,13 +49,23 @@ def sample() -> None:
         save(ROOT / "sample" / time, frames, 88)
 
 
+def picture() -> None:
+    rows = (("night/images", "jpg"), ("day/images", "jpg"), ("day/masks", "png"))
+    sheet = Image.new("RGB", (3 * 400, 3 * 225))
+    for row, (folder, suffix) in enumerate(rows):
+        for column, index in enumerate((0, 1, 5)):
+            tile = Image.open(ROOT / "sample" / folder / f"rendered-{index}.{suffix}").convert("RGB")
+            sheet.paste(tile.resize((400, 225)), (400 * column, 225 * row))
+    sheet.save(ROOT / "docs/pictures/streets.jpg", quality=80, optimize=True)
+
+
 def rehearsal() -> None:
     candidates = [render_frame((REHEARSAL_SEED, street), False, 560, 315) for street in range(60)]
     save(ROOT / "src/nightseg/training/rehearsal", most_varied(candidates, 24), 82)
 
 
 if __name__ == "__main__":
-    jobs = {"sample": sample, "rehearsal": rehearsal}
+    jobs = {"sample": sample, "picture": picture, "rehearsal": rehearsal}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=jobs)
     jobs[parser.parse_args().name]()

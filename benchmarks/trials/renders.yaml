@@ -6,7 +6,6 @@ day-and-night: &run
   data: [renders/night, renders/day]
   recipe: recipes/bundled-open.yaml
   steps: 160
-  seeds: [0, 1]
   signals: [bdd/night, nuimages/night]
   set: *shared
 day: {<<: *run, data: [renders/day], set: {<<: *shared, sources: [], augment.night: 0.6}}
@@ -17,6 +16,7 @@ few-nights: {<<: *run, data: [renders/few], set: {<<: *shared, sources: [], augm
 real: &real
   <<: *run
   data: [bdd/train, kitti/train, camvid/train]
+  seeds: [0, 1]
   signals: [bdd/night, nuimages/night, bdd/day]
   set: &mix
     <<: *shared
