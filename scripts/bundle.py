@@ -19,6 +19,7 @@ import nightseg
 from nightseg.exporting.weightless import write_weightless_graph
 from nightseg.locate import BUNDLED
 from nightseg.model.store import read_model, write_model
+from nightseg.nn.network import Network
 from nightseg.training.folder import RunFolder
 from nightseg.training.settings import recipe_content
 
@@ -26,6 +27,8 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 LABELLED, FOOTAGE = ("bdd/train", "kitti/train", "camvid/train"), "bdd/night-unlabelled"
 # The frames and the seed of each rendered set.
 RENDERED = {"night": (320, 0), "day": (160, 1)}
+# These are the mean of their last two stages' weights.
+AVERAGED = ("default",)
 SCORED = {
     "bdd/day": "bdd/day",
     "bdd/night": "bdd/night (model-labelled)",
@@ -40,6 +43,12 @@ def train(recipe: Path, labelled: list[Path], footage: Path | None, run: RunFold
     return run.model
 
 
+def average_into(network: Network, other: Network) -> None:
+    for own, theirs in zip(network.state_dict().values(), other.state_dict().values(), strict=True):
+        if own.is_floating_point():
+            own.lerp_(theirs, 0.5)
+
+
 def bundle(name: str, data: Path | None, renders: Path, run: RunFolder) -> None:
     if name == "open":
         labelled = [
@@ -48,10 +57,12 @@ def bundle(name: str, data: Path | None, renders: Path, run: RunFolder) -> None:
         footage = None
     else:
         labelled, footage = [data / one for one in LABELLED], data / FOOTAGE
-    trained = train(RECIPES / f"bundled-{name}.yaml", labelled, footage, run)
-    if (second_stage := RECIPES / f"bundled-{name}-finish.yaml").exists():
-        trained = train(second_stage, labelled, footage, RunFolder(run.path / "finish"), trained)
-    (network, card), path = read_model(trained), BUNDLED / f"{name}.safetensors"
+    stages = [train(RECIPES / f"bundled-{name}.yaml", labelled, footage, run)]
+    for recipe in sorted(RECIPES.glob(f"bundled-{name}-[2-9].yaml")):
+        stages.append(train(recipe, labelled, footage, RunFolder(run.path / f"stage-{len(stages) + 1}"), stages[-1]))
+    (network, card), path = read_model(stages[-1]), BUNDLED / f"{name}.safetensors"
+    if name in AVERAGED:
+        average_into(network, read_model(stages[-2])[0])
     write_model(path, network, card, half=True)
     write_weightless_graph(path)
     if data is None:

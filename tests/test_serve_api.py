@@ -201,8 +201,9 @@ def test_the_command_names_its_mistakes(line, status, message, cli, client, tmp_
 
 def test_without_its_extra_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(extras._MODULES, "serve", ("not_installed",))
+    monkeypatch.delitem(vars(nightseg), "serve", raising=False)  # an earlier test may have imported it
     with pytest.raises(nightseg.NightsegError, match=r'pip install "\.\[serve\]"'):
-        nightseg.serve()
+        nightseg.serve("no such folder")
 
 
 @pytest.mark.slow

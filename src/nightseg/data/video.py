@@ -72,12 +72,12 @@ def is_video(path: Path) -> bool:
 
 
 def describe_video(path: Path) -> VideoHeader:
-    with _stream(path) as stream:
+    with open_stream(path) as stream:
         rate = _fraction(stream.average_rate or stream.guessed_rate or 25)
         aspect = _fraction(stream.sample_aspect_ratio or 1)
         if not 1 / _MAX_PIXEL_ASPECT <= aspect <= _MAX_PIXEL_ASPECT:
             aspect = Fraction(1)
-        if aspect != 1 and _Orientation.of(next(_decode(stream, path))).transposed:
+        if aspect != 1 and Orientation.of(next(_decode(stream, path))).transposed:
             aspect = 1 / aspect
         return VideoHeader(round((stream.container.duration or 0) / 1e6 * rate) or stream.frames, rate, aspect)
 
@@ -87,7 +87,7 @@ def count_frames(path: Path) -> int:
     import av
 
     count = 0
-    with _stream(path) as stream, suppress(av.FFmpegError):  # reading the frames names the damage
+    with open_stream(path) as stream, suppress(av.FFmpegError):  # reading the frames names the damage
         for packet in stream.container.demux(stream):
             count += packet.size > 0 and not packet.is_discard
     return count
@@ -98,13 +98,13 @@ def read_video(path: Path, wanted: Container[int] | None = None) -> Iterator[tup
 
     `wanted` holds the numbers of the frames to yield. Damage raises DamagedVideo, after all the frames that it spared.
     """
-    with _stream(path) as stream:
+    with open_stream(path) as stream:
         if (tracks := len(_tracks(stream.container))) > 1:
             log.warning("%s holds %d video tracks, and only the first is read.", path, tracks)
         damage: list[DamagedVideo] = []
         frames = _until_damage(_decode(stream, path), damage)
         first = next(frames)
-        orientation, tone_mapper = _Orientation.of(first), cache(ToneMapper)
+        orientation, tone_mapper = Orientation.of(first), cache(ToneMapper)
         for index, (frame, timing) in enumerate(_progressive(_timed(chain([first], frames), stream))):
             if wanted is None or index in wanted:
                 pixels = to_rgb(frame)
@@ -123,7 +123,7 @@ def with_square_pixels(pixels: np.ndarray, pixel_aspect: Fraction) -> np.ndarray
 
 
 @contextmanager
-def _stream(path: Path) -> Iterator[Any]:
+def open_stream(path: Path) -> Iterator[Any]:
     import av  # slow to import, and most jobs have no video
 
     try:
@@ -259,7 +259,7 @@ def to_rgb(frame: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Orientation:
+class Orientation:
     """A display matrix, as a transposition and then flips: these give every quarter turn and mirror."""
 
     transposed: bool = False
@@ -267,7 +267,7 @@ class _Orientation:
     flip_down: bool = False
 
     @classmethod
-    def of(cls, frame: Any) -> "_Orientation":
+    def of(cls, frame: Any) -> "Orientation":
         matrix = frame.side_data.get("DISPLAYMATRIX")
         if matrix is None:
             return cls()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nightseg.data.colour_spaces import HDR_TRANSFERS, ToneMapper
-from nightseg.data.video import _Orientation, _stream, describe_video, read_video, to_rgb, with_square_pixels
+from nightseg.data.video import Orientation, describe_video, open_stream, read_video, to_rgb, with_square_pixels
 from nightseg.errors import NightsegError
 
 # In a video that cannot seek, a jump further ahead than this starts again, which skips the conversion to RGB.
@@ -66,7 +66,7 @@ class SeekableVideo:
         pixels = to_rgb(frame)
         if frame.color_trc in HDR_TRANSFERS:
             pixels = self._tone_mapper(frame.height, frame.width, frame.color_trc, frame.color_primaries)(pixels)
-        return _Orientation.of(frame).undo(pixels)
+        return Orientation.of(frame).undo(pixels)
 
     def _from_the_start(self, number: int) -> np.ndarray:
         frames, skipped, self._converted = self._converted, number - self._next, None
@@ -84,7 +84,7 @@ def _index(path: Path) -> tuple[int, list[int], list[int]]:
 
     times: list[Any] = []
     key_times: list[Any] = []
-    with _stream(path) as stream:
+    with open_stream(path) as stream:
         # AVI stores the order of decoding, which is not that of showing once there are B-frames.
         in_order = not (stream.container.format.name == "avi" and stream.codec_context.has_b_frames)
         with suppress(av.FFmpegError):  # reading the frames names the damage
@@ -100,7 +100,7 @@ def _index(path: Path) -> tuple[int, list[int], list[int]]:
 
 def _decode_from(path: Path, time: int) -> Generator[Any, None, None]:
     """The frames from a key frame on, until the end or any damage."""
-    with suppress(NightsegError), _stream(path) as stream:
+    with suppress(NightsegError), open_stream(path) as stream:
         stream.codec_context.thread_type = "SLICE"
         stream.container.seek(time, stream=stream)
         packets = dropwhile(lambda packet: not packet.is_keyframe, stream.container.demux(stream))
