@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import typer
 import write_reference
-from helpers import ROOT, opened, save, write
+from helpers import ROOT, TINY, opened, save, write
 from media import write_video
 from PIL import Image
 
@@ -69,7 +69,7 @@ def test_every_recipe_key_is_explained(run):
 
 
 @pytest.fixture(scope="module")
-def originals(run, tmp_path_factory):
+def originals(tmp_path_factory):
     """Three frames of the sample at 160×90, and the other stand-ins."""
     folder = tmp_path_factory.mktemp("stand-ins")
     for time in ("day", "night"):
@@ -80,7 +80,7 @@ def originals(run, tmp_path_factory):
     write_video(folder / "clip.mp4", [opened(path) for path in sorted(folder.glob("night/images/*"))])
     save(folder / "bonnet.png", np.repeat(np.arange(90) > 80, 160).reshape(90, 160))
     write(folder / "map.yaml", "terrain: vegetation")
-    shutil.copytree(run, folder / "run")
+    nightseg.train(folder / "day", folder / "run", settings=TINY, steps=1, report=False)
     return folder
 
 

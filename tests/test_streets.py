@@ -81,6 +81,7 @@ def test_a_bent_road_keeps_its_width_and_things_face_along_it(curvature, z, side
     assert (math.atan2(across, ahead), math.hypot(across, ahead)) == pytest.approx((road.bearing(z), 0.02), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_few_scenes_hold_every_class():
     assert list(CLASSES.names) == NAMES
     missing, seeds = set(range(20)) - {NAMES.index("sky")}, list(range(40))
@@ -91,12 +92,14 @@ def test_a_few_scenes_hold_every_class():
 
 
 @pytest.mark.parametrize("street", range(3))
+@pytest.mark.slow
 def test_day_and_night_show_the_same_street(street):
     (day, day_mask), (night, night_mask) = (render_frame((0, street), dark, 128, 72) for dark in (False, True))
     np.testing.assert_array_equal(day_mask, night_mask)
     assert 0 < night.mean() < day.mean()
 
 
+@pytest.mark.slow
 def test_a_stopped_set_ends_as_an_unbroken_one(cli, tmp_path):
     flags = ("--size", "96x64", "--seed", 5)
     whole = contents(nightseg.render(tmp_path / "whole", 3, size=(96, 64), seed=5))

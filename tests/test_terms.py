@@ -67,6 +67,7 @@ def test_one_non_commercial_line_decides(line, stays_open):
 
 
 @pytest.mark.parametrize("command", ["adapt", "teach", "distil"])
+@pytest.mark.slow
 def test_what_is_made_from_open_stays_open(command, small_open, night, tmp_path):
     out, footage = tmp_path / "run", night / "images"
     if command == "adapt":

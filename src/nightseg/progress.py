@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from nightseg.launcher import is_first_process
-from nightseg.parallel import cores  # noqa: F401
 
 T = TypeVar("T")
 

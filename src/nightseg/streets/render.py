@@ -9,8 +9,9 @@ from PIL import Image
 from nightseg.data.masks import write_mask
 from nightseg.errors import NightsegError, UsageError, unknown
 from nightseg.files import PathLike, atomic, read_json, walk, write_text
+from nightseg.parallel import cores
 from nightseg.predict.sizing import SizeLike, parse_size
-from nightseg.progress import cores, track
+from nightseg.progress import track
 from nightseg.streets.frame import render_frame
 from nightseg.streets.materials import CLASSES
 from nightseg.streets.tracing import vectorised_mitsuba
