@@ -43,6 +43,7 @@ def expert(night, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_good_teacher_helps_and_is_kept(run, expert, day, night, tmp_path):
     settings = {"footage.judge": str(expert), "target_size": [96, 128], "optimiser.rate": 5e-3}
     adapted = nightseg.adapt(run, day, night / "images", tmp_path, teacher=expert, settings=settings, steps=80, **QUICK)
@@ -71,6 +72,7 @@ def test_statistics_are_checked_too_and_the_rejected_model_is_kept_aside(run, da
     assert nightseg.evaluate(day, tmp_path / "rejected.safetensors")[0].miou != nightseg.evaluate(day, run)[0].miou
 
 
+@pytest.mark.slow
 def test_a_bundled_model_needs_no_day_data_and_learns_from_accurate(night, tmp_path, cli):
     small = ["--set", "target_size=[96,128]", "--set", "crop=[96,128]"]
     outcome = cli("adapt", "fast", "--target", night / "images", "--out", tmp_path, "--steps", 2, *small)

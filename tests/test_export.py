@@ -111,7 +111,8 @@ def test_three_runtimes_agree_on_a_static_export(name, night_frame, tmp_path, cl
     assert not {"Shape", "If", "Range", "Where"} & {node.op_type for node in onnx.load(file).graph.node}
     assert b"site-packages" not in file.read_bytes()
     assert str(ROOT).encode() not in file.read_bytes()
-    own, expected = nightseg.load(name).segment(night_frame).mask, mask_from("onnxruntime", file, night_frame, tmp_path)
+    own = nightseg.load(name, float32=True).segment(night_frame).mask
+    expected = mask_from("onnxruntime", file, night_frame, tmp_path)
     assert (expected == own).mean() > 0.99
     for library in ("cv2", "openvino"):
         assert (mask_from(library, file, night_frame, tmp_path) == expected).mean() > 0.995

@@ -1,7 +1,7 @@
 # For benchmarks/adapting.py. `starts` are trained first. Each run adapts a start, or a bundled model, to a night set.
 starts:
   camvid: {data: camvid/train, steps: 450}
-  mfnet: {data: mfnet/train, steps: 450}
+  mfnet: {data: mfnet/train, steps: 250}
 
 # The harm check's rule was set on the runs marked `sets_rule`, and is tested on the others.
 runs:
@@ -17,7 +17,7 @@ runs:
   fast-nuimages: {start: fast, night: nuimages/night, frames: 62, steps: 300}
   fast-dusk: {start: fast, night: camvid/dusk}
   default-mfnet: {start: default, night: mfnet/night}
-  own-classes: {start: mfnet, night: mfnet/night, frames: 32, steps: 150}
+  own-classes: {start: mfnet, night: mfnet/night, frames: 32, steps: 100}
   default-dusk-wrong-teacher: {start: default, night: camvid/dusk, teacher: fast}
   default-high-rate: {start: default, night: nuimages/night, set: {optimiser.rate: 0.05}}
   fast-mfnet-statistics: {start: fast, night: mfnet/night, method: statistics}
