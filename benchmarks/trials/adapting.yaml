@@ -3,7 +3,7 @@ starts:
   camvid: {data: camvid/train, steps: 450}
   mfnet: {data: mfnet/train, steps: 250}
 
-# The harm check's rule was set on the runs marked `sets_rule`, and is tested on the others.
+# The harm check's thresholds were confirmed on the runs marked `sets_rule`, and are tested on the others.
 runs:
   camvid-nuimages: {start: camvid, night: nuimages/night, frames: 62, steps: 150, seeds: [0, 1, 2], sets_rule: true}
   default-nuimages: {start: default, night: nuimages/night, frames: 62, steps: 300, seeds: [0, 1, 2], sets_rule: true}
