@@ -114,7 +114,9 @@ def test_looking(open_tab, tmp_path):
         tab = open_tab(client)
         page = tab.page
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        tab.sees("#legend li:first-child", f"road{100 * results[0].shares['road']:.1f}%")
+        # Python and JavaScript round a half differently.
+        low, high = (f"{100 * results[0].shares['road'] + nudge:.1f}" for nudge in (-0.01, 0.01))
+        tab.sees("#legend li:first-child", re.compile(rf"road({low}|{high})%"))
 
         page.get_by_label("Opacity").fill("1")
         tab.press("l")
