@@ -12,6 +12,7 @@ from nightseg.runtimes.pytorch import TorchRuntime
 from nightseg.training.augment import jitter
 from nightseg.training.batches import Sampler, epoch_order
 from nightseg.training.loop import seed_generators
+from nightseg.training.views import feature_levels
 
 
 class EncodedCrops:
@@ -50,6 +51,5 @@ class EncodedCrops:
 
 
 def features_in(batch: Mapping[str, Tensor], name: str) -> list[Tensor]:
-    levels = sum(key.startswith(f"{name}.features.") for key in batch)
-    features = [batch[f"{name}.features.{level}"].permute(0, 3, 1, 2) for level in range(levels)]
+    features = feature_levels(batch, f"{name}.features")
     return features if torch.is_autocast_enabled(features[0].device.type) else [one.float() for one in features]

@@ -22,8 +22,8 @@ from nightseg.training.teachers import Labeller, choose_judge
 
 _DAY_FRAMES = 8
 _JUDGING_SHARE = 0.15
-# In mIoU. benchmarks/harm_check.py sets and tests them.
-MOST_AGREEMENT_LOST, MOST_DAY_LOSS = 1.0, 5.0
+# In mIoU. benchmarks/adapting.py tests them against night labels.
+_MOST_AGREEMENT_LOST, _MOST_DAY_LOSS = 1.0, 5.0
 _MOST_CHANGED = 0.3
 # A class that covers this much of the footage must keep a fifth of its area.
 _COMMON_SHARE = 0.01
@@ -99,14 +99,14 @@ def _confident_groups(judge: Labeller, picture: np.ndarray) -> np.ndarray:
 def harm(before: Behaviour, after: Behaviour, classes: Sequence[str]) -> str | None:
     """Why the adapted model should not be trusted, if there is a reason."""
     if before.agreement is not None and after.agreement is not None:
-        if after.agreement < before.agreement - MOST_AGREEMENT_LOST:
+        if after.agreement < before.agreement - _MOST_AGREEMENT_LOST:
             return (
                 f"its mIoU against a larger model's masks of the footage fell from {before.agreement:.1f} to "
                 f"{after.agreement:.1f}"
             )
-        if after.agreement > before.agreement + MOST_AGREEMENT_LOST:
+        if after.agreement > before.agreement + _MOST_AGREEMENT_LOST:
             return None
-    if after.day_miou < before.day_miou - MOST_DAY_LOSS:
+    if after.day_miou < before.day_miou - _MOST_DAY_LOSS:
         return f"its mIoU by day fell from {before.day_miou:.1f} to {after.day_miou:.1f}"
     old, new = (
         np.bincount(one.night_labels, minlength=len(classes)) / len(one.night_labels) for one in (before, after)

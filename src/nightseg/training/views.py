@@ -88,5 +88,10 @@ class EncodedFrames:
 
 
 def features_of(batch: Mapping[str, Tensor], name: str, view: int) -> list[Tensor]:
-    levels = sum(key.startswith(f"{name}.{view}.") for key in batch)
-    return [batch[f"{name}.{view}.{level}"].float().permute(0, 3, 1, 2) for level in range(levels)]
+    return [one.float() for one in feature_levels(batch, f"{name}.{view}")]
+
+
+def feature_levels(batch: Mapping[str, Tensor], prefix: str) -> list[Tensor]:
+    """A batch's stored features "PREFIX.LEVEL", from fine to coarse, with their channels first again."""
+    levels = sum(key.startswith(f"{prefix}.") for key in batch)
+    return [batch[f"{prefix}.{level}"].permute(0, 3, 1, 2) for level in range(levels)]
